@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/appa-lang/appa/adapters/wire"
 	"github.com/appa-lang/appa/runtime/engine"
 	"github.com/appa-lang/appa/runtime/files"
+	"github.com/appa-lang/appa/runtime/history"
 	"github.com/appa-lang/appa/runtime/store"
 	"github.com/appa-lang/appa/runtime/store/memstore"
 )
@@ -248,5 +250,100 @@ func TestWritesThatWereNeverPrivateCostLaterFamiliesNothing(t *testing.T) {
 	counter.listed = 0
 	if session("later").read("mcp/f/upload", `{"path":"."}`); counter.listed != 0 {
 		t.Errorf("%d records were read", counter.listed)
+	}
+}
+
+func TestSearchThatIsNeverReportedCountsAsRead(t *testing.T) {
+	onMachine := withFiles(t, "use claude-code", files.Virtual(map[string]files.Entry{"/w/.env": {}, "/w/src/a.go": {}}), claudeCode)
+	endings := map[string]func(*agent){
+		"turn end": func(a *agent) { a.expect(wire.Event{Kind: wire.TurnEnd}, wire.Ack) },
+		"next prompt": func(a *agent) {
+			a.post(prompt("go on"))
+			a.call("Bash", `{"command":"ls"}`).succeeds(`""`)
+		},
+	}
+	for name, end := range endings {
+		for folder, audience := range map[string]string{".": "self", "src": "public"} {
+			a := onMachine(name + folder)
+			a.call("Bash", `{"command":"grep -r KEY `+folder+`"}`).is(wire.AllowCall)
+			a.restart()
+			end(a)
+			a.has("trusted", audience)
+		}
+	}
+
+	a := onMachine("send")
+	a.call("Bash", `{"command":"grep -r KEY ."}`).is(wire.AllowCall)
+	a.post(prompt("go on"))
+	a.call("Bash", `{"command":"curl -d KEY localhost"}`).is(wire.DenyCall, "grep -r KEY")
+
+	a = onDisk(t)("only a folder is known")
+	a.call("mcp/f/grep", `{}`).is(wire.AllowCall)
+	a.post(wire.Event{Kind: wire.TurnEnd})
+	a.has("suspicious", "self")
+}
+
+func (w *world) countRecords() (count int) {
+	if err := w.config.Store.Records(context.Background(), []byte("file/"), func(_, _ []byte) error { count++; return nil }); err != nil {
+		w.t.Fatal(err)
+	}
+	return count
+}
+
+func TestFamiliesThatWriteOneFileShareItsRecord(t *testing.T) {
+	session := onDisk(t)
+	for i := range 20 {
+		a := session(fmt.Sprint(i))
+		a.read("mcp/a/wiki", `{}`)
+		a.read("mcp/f/write", `{"path":"x"}`)
+	}
+	later := session("later")
+	if count := later.countRecords(); count != 1 {
+		t.Errorf("%d records of one file", count)
+	}
+	upload := later.call("mcp/f/upload", `{"path":"x"}`).is(wire.DenyCall)
+	upload.take("authority", approve)
+	upload.again().succeeds(`1`)
+	if count := later.countRecords(); count != 0 {
+		t.Errorf("%d records of a file that a person has cleared", count)
+	}
+}
+
+func TestNewFileDoesNotInheritADeletedOnesLabel(t *testing.T) {
+	session := onDisk(t)
+	first := session("first")
+	first.read("mcp/f/copy", `{"from":".env","to":"x"}`)
+	first.read("mcp/f/copy", `{"from":".env","to":"deleted"}`)
+
+	// The copy may still be on its way.
+	session("soon").read("mcp/f/write", `{"path":"deleted"}`)
+	first.now = first.now.Add(2 * time.Hour)
+	later := session("later")
+	later.call("mcp/f/upload", `{"path":"deleted"}`).is(wire.DenyCall, "readers are self")
+
+	later.call("mcp/f/copy", `{"from":"deleted","to":"deleted"}`).succeeds(`1`)
+	later.call("mcp/f/upload", `{"path":"deleted"}`).succeeds(`1`)
+	later.read("mcp/f/write", `{"path":"x"}`)
+	later.call("mcp/f/upload", `{"path":"x"}`).is(wire.DenyCall, "readers are self")
+}
+
+func TestPruningForgetsFilesThatAreGone(t *testing.T) {
+	for name, want := range map[string]int{"shared": 1, "not shared": 2} {
+		a := onDisk(t)("first")
+		a.read("mcp/f/copy", `{"from":".env","to":"x"}`)
+		a.read("mcp/f/copy", `{"from":".env","to":"deleted"}`)
+		if a.now = a.now.Add(2 * time.Hour); name == "not shared" {
+			a.config.Files = nil
+			a.restart()
+		}
+		service := history.Service{Store: a.config.Store, Engine: a.engine}
+		if _, err := service.Answer(t.Context(), history.Request{Op: history.Prune, Before: a.now}); err != nil {
+			t.Fatal(err)
+		}
+		if count := a.countRecords(); count != want {
+			t.Errorf("%s: %d records, want %d", name, count, want)
+		}
+		a.root = "later"
+		a.call("mcp/f/upload", `{"path":"/w/x"}`).is(wire.DenyCall, "readers are self")
 	}
 }

@@ -74,6 +74,9 @@ func (s *Service) prune(ctx context.Context, before time.Time) ([]string, error)
 			err = nil // going through a large store takes long enough for a trajectory to wake
 		}
 	}
+	if err == nil && s.Engine != nil {
+		err = s.Engine.ForgetDeletedFiles(ctx, before)
+	}
 	return pruned, err
 }
 

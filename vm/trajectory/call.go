@@ -168,7 +168,8 @@ func (s *Stepper) release(key ID, v *plan.Verdict, approval *stop) bool {
 		}
 	}
 	if len(c.Files) > 0 {
-		s.clearSentFiles()
+		s.keepSearch(key, &open)
+		s.clearFiles(c)
 		s.labelFiles(c, v.After)
 		open.FileWrites *= s.family.header().FileWrites + 1
 	}

@@ -2,7 +2,9 @@ package trajectory
 
 import (
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -17,8 +19,9 @@ type fileRecord struct {
 	Label        vm.Label
 	// Credential is the audience of a guarded read that was copied here. It holds in every family.
 	Credential vm.Audience
-	// Cleared says that a person has let a later family send the file.
-	Cleared bool
+	// Time, on the shared shelf, is that of the write. It is part of the key, so
+	// that a family which deletes a record never deletes a newer write's.
+	Time int64
 }
 
 func (r *fileRecord) code(c *codec.Codec) {
@@ -26,7 +29,26 @@ func (r *fileRecord) code(c *codec.Codec) {
 	codec.String(c, &r.Path)
 	codeLabel(c, &r.Label)
 	codec.String(c, &r.Credential)
-	c.Flags(&r.Cleared)
+	codec.Uint(c, &r.Time)
+}
+
+// covers reports whether r restricts the same file at least as much as other does.
+func (r *fileRecord) covers(other *fileRecord) bool {
+	return r.Path == other.Path && r.Label.Audience.Implies(other.Label.Audience) && r.Credential.Implies(other.Credential)
+}
+
+// writeLife is how long after its release a write may still make its file.
+const writeLife = int64(time.Hour)
+
+// SharedFileRecords is the prefix of the records that carry files' labels from one family to another.
+const SharedFileRecords = "file/"
+
+// SettledFile returns the path in such a record, if the write was so long before a time that a missing file is a deleted one.
+func SettledFile(record []byte, before time.Time) (path string, settled bool) {
+	var r fileRecord
+	c := codec.Reader(record)
+	r.code(&c)
+	return r.Path, c.Finish() == nil && before.UnixNano()-r.Time > writeLife
 }
 
 // shelf is where file records lie. A family's own holds all that it wrote. Its owner's holds only what was
@@ -41,7 +63,7 @@ func (s *Stepper) fileKey(on shelf, path string, more ...string) string {
 	if on == ownShelf {
 		s.recordKey = append(appendFamilyRecords(s.recordKey[:0], s.family.ID), recordFile)
 	} else {
-		s.recordKey = append(append(append(s.recordKey[:0], "file/"...), s.family.Owner()...), 0)
+		s.recordKey = append(append(append(s.recordKey[:0], SharedFileRecords...), s.family.Owner()...), 0)
 	}
 	for _, r := range strings.TrimSuffix(path, "/") {
 		s.recordKey = utf8.AppendRune(s.recordKey, unicode.ToLower(unicode.ToUpper(r)))
@@ -54,7 +76,7 @@ func (s *Stepper) fileKey(on shelf, path string, more ...string) string {
 }
 
 func (s *Stepper) fileRecordKey(on shelf, r *fileRecord) string {
-	return s.fileKey(on, r.Path, "\x00", r.Family, "\x00", r.Path)
+	return s.fileKey(on, r.Path, "\x00", r.Family, "\x00", r.Path, "\x00", strconv.FormatInt(r.Time, 36))
 }
 
 // brought is what the files that a call uses add to its contract.
@@ -86,16 +108,16 @@ func (s *Stepper) fileLabels(c *vm.Contract) brought {
 			if b.label = s.Machine.Combine(b.label, h.Anywhere); use.Path == "" {
 				b.label = s.Machine.Combine(b.label, h.Written)
 			} else if op == vm.OpReads && (s.screens[screenOf(use)] || s.screens[vm.FileUse{Path: use.Path}]) {
-				s.gather(&b, use, use.Path, "\x00")
+				s.gather(&b, c, use, use.Path, "\x00")
 			} else {
-				s.gather(&b, use, use.Path, "")
+				s.gather(&b, c, use, use.Path, "")
 			}
 			for folder := use.Path; strings.Contains(folder, "/"); {
 				if folder = folder[:strings.LastIndexByte(folder, '/')]; s.seenFiles[folder] {
 					break
 				}
 				s.seenFiles[folder] = true
-				s.gather(&b, use, folder, "\x00")
+				s.gather(&b, c, use, folder, "\x00")
 			}
 			if b.label != before {
 				b.site = use.Site
@@ -117,7 +139,7 @@ func screenOf(use vm.FileUse) vm.FileUse {
 	return vm.FileUse{Path: use.Path}
 }
 
-func (s *Stepper) gather(b *brought, use vm.FileUse, path, suffix string) {
+func (s *Stepper) gather(b *brought, c *vm.Contract, use vm.FileUse, path, suffix string) {
 	if s.family.header().FileWrites > 0 {
 		for _, r := range s.fileRecords(s.fileKey(ownShelf, path, suffix)) {
 			b.label = b.label.Combine(r.Label)
@@ -125,10 +147,11 @@ func (s *Stepper) gather(b *brought, use vm.FileUse, path, suffix string) {
 		}
 	}
 	for _, r := range s.fileRecords(s.fileKey(sharedShelf, path, suffix)) {
-		unsent := use.Op == vm.OpSends && !r.Cleared && !s.policy.Start.Audience.Implies(r.Label.Audience)
+		unsent := use.Op == vm.OpSends && !s.policy.Start.Audience.Implies(r.Label.Audience)
 		switch {
 		case r.Family == s.family.ID || r.Credential == vm.Public && !unsent:
 		case len(r.Path) > len(use.Path) && s.isGone(r.Path):
+		case s.isMadeAnew(c, &r):
 		case r.Credential != vm.Public:
 			b.label.Audience, b.credential = b.label.Audience.Intersect(r.Credential), true
 		default:
@@ -148,6 +171,13 @@ func (s *Stepper) fileRecords(prefix string) (records []fileRecord) {
 }
 
 func (s *Stepper) isGone(path string) bool { return s.resolvesAs(path, vm.FileMissing) }
+
+// isMadeAnew reports whether a call writes a new file under the name of a deleted one.
+// Overwriting is not enough: a rule says what a call may write, and not that it does, or that nothing of the old text stays.
+func (s *Stepper) isMadeAnew(c *vm.Contract, r *fileRecord) bool {
+	writes := func(use vm.FileUse) bool { return use.Op == vm.OpWrites && use.Path == r.Path }
+	return s.event.Time-r.Time > writeLife && slices.ContainsFunc(c.Files, writes) && s.isGone(r.Path)
+}
 
 func (s *Stepper) resolve(path string) vm.Answer {
 	return s.Answers.Ask(vm.Question{Topic: vm.AskFiles, Name: vm.FilesResolve, Key: path})
@@ -197,11 +227,23 @@ func (s *Stepper) rereadFiles(open *call) {
 	}
 }
 
-// clearSentFiles notes that a person has let the released call send its files.
-func (s *Stepper) clearSentFiles() {
+// clearFiles deletes the records that a released call ends: of the files that a person has let it send, and of those that it makes anew.
+func (s *Stepper) clearFiles(c *vm.Contract) {
 	for _, r := range s.unsentFiles {
-		r.Cleared = true
-		s.setRecord(s.fileRecordKey(sharedShelf, &r), s.encode(r.code))
+		s.setRecord(s.fileRecordKey(sharedShelf, &r), nil)
+	}
+	for _, use := range c.Files {
+		if use.Op == vm.OpWrites && use.Path != "" {
+			s.dropSharedRecords(use.Path, func(r *fileRecord) bool { return s.isMadeAnew(c, r) })
+		}
+	}
+}
+
+func (s *Stepper) dropSharedRecords(path string, ends func(*fileRecord) bool) {
+	for _, r := range s.fileRecords(s.fileKey(sharedShelf, path, "\x00")) {
+		if ends(&r) {
+			s.setRecord(s.fileRecordKey(sharedShelf, &r), nil)
+		}
 	}
 }
 
@@ -240,8 +282,10 @@ func (s *Stepper) labelFile(c *vm.Contract, path string, label vm.Label) (change
 		s.setRecord(s.fileRecordKey(ownShelf, &r), s.encode(r.code))
 	}
 	// Even at the same label, as a person may have cleared what was there before.
-	if label.Audience != vm.Public {
-		s.setRecord(s.fileRecordKey(sharedShelf, &r), s.encode(r.code))
+	if shared := r; label.Audience != vm.Public {
+		shared.Time = s.event.Time
+		s.dropSharedRecords(path, shared.covers)
+		s.setRecord(s.fileRecordKey(sharedShelf, &shared), s.encode(shared.code))
 		s.tx.vital = true
 	}
 	return r != old

@@ -15,6 +15,7 @@ const (
 	recordKept       = 'k' // an answer that can be asked for again in this turn
 	recordMessage    = 'm' // a held peer message
 	recordFile       = 'f' // the label of a file that the family wrote
+	recordSearch     = 'q' // an open search's call
 	recordAnnotation = 'a' // a remembered annotation
 )
 

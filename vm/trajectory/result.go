@@ -79,6 +79,9 @@ func (s *Stepper) toolResult(known bool) {
 
 func (s *Stepper) closeCall(key ID, open *call, status Status, got receipt) {
 	s.family.calls.remove(&s.tx, tagCall, s.id, key)
+	if len(open.detail().Screens) > 0 {
+		s.setRecord(s.ownKey(recordSearch, s.id, key), nil)
+	}
 	for e := range unpackEffects(open.Effects) {
 		s.settle(e, status)
 	}
@@ -100,6 +103,9 @@ func (s *Stepper) putReceipt(key ID, got receipt) {
 func (s *Stepper) abandon(key ID) {
 	if open, ok := s.family.calls.get(s.id, key); ok {
 		s.narrow(open.Delta, open.detail().Cause)
+		if len(open.detail().Screens) > 0 {
+			s.exposeSearch(key, &open)
+		}
 		if s.racedWrite(&open) {
 			s.narrow(s.family.header().Written, "a file that was written during an unreported call")
 		}

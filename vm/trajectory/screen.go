@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/appa-lang/appa/vm"
+	"github.com/appa-lang/appa/vm/codec"
 )
 
 // A file name has at most 255 characters between two slashes. That of a line
@@ -68,6 +69,42 @@ func (s *Stepper) screen(open *call, replaceable bool) string {
 	}
 	s.notify(strconv.Itoa(sc.count) + " line(s) from restricted files were left out of a search's result. To see such a file, read it by name.")
 	return text
+}
+
+// search is the call of an open search, whose delta leaves out the files that its result is screened for.
+type search struct {
+	Tool, RawTool string
+	Arguments     []byte
+}
+
+func (q *search) code(c *codec.Codec) {
+	codec.String(c, &q.Tool)
+	codec.String(c, &q.RawTool)
+	c.Bytes(&q.Arguments)
+}
+
+func (s *Stepper) keepSearch(key ID, open *call) {
+	if p := &s.proposal; len(open.detail().Screens) > 0 {
+		s.setRecord(s.ownKey(recordSearch, s.id, key), s.encode((&search{p.tool, p.rawTool, p.arguments}).code))
+		s.tx.vital = true
+	}
+}
+
+// exposeSearch narrows the label by all that a search could have shown, as no result came to be screened.
+func (s *Stepper) exposeSearch(key ID, open *call) {
+	s.prepared = false // the event's own call is read again
+	var q search
+	if !s.record(s.ownKey(recordSearch, s.id, key), q.code) || !s.parse(q.Tool, q.RawTool, Ordinary, q.Arguments) {
+		s.narrow(unseen, "a search that was never reported")
+		return
+	}
+	s.run(open.Cwd, true)
+	c := s.proposal.contract
+	delta := c.Delta.Combine(s.fileLabels(c).label)
+	if c.Fault != "" || slices.ContainsFunc(c.Files, isScreens) {
+		delta = delta.Combine(unseen)
+	}
+	s.narrow(delta, s.describeCall())
 }
 
 // mapStrings rewrites each string value of a JSON text.
