@@ -257,30 +257,65 @@ func (c Clause) literal() bool {
 	return (c == "" || c[0] == readerTag) && strings.IndexByte(string(c), ':') < 0
 }
 
+// cut returns the first clause of an audience that is not public, and the others.
+func (a Audience) cut() (Clause, Audience) {
+	end := strings.IndexByte(string(a), clauseEnd)
+	return Clause(a[:end]), a[end+1:]
+}
+
+// from drops the clauses of a that sort before start, by halving.
+func (a Audience) from(start string) Audience {
+	for high := len(a); a != Public && string(a) < start; {
+		middle := high / 2
+		next := middle + strings.IndexByte(string(a[middle:]), clauseEnd) + 1
+		switch {
+		case middle == 0 || next < high && string(a[next:]) < start:
+			a, high = a[next:], max(high-next, 1)
+		default:
+			high = middle
+		}
+	}
+	return a
+}
+
+// hasInside reports whether a clause of a lies in outer.
+func (a Audience) hasInside(outer Clause) bool {
+	// A long label is searched: past those with a level, only a clause that starts with one of outer's atoms can do.
+	long := len(a) > 16*len(outer)
+	for a != Public && (!long || a[0] <= levelTag) {
+		var inner Clause
+		if inner, a = a.cut(); inner.Inside(outer) {
+			return true
+		}
+	}
+	for rest := outer; a != Public && rest != ""; {
+		first := string(rest[:strings.IndexByte(string(rest), atomEnd)+1])
+		for a = a.from(first); strings.HasPrefix(string(a), first); {
+			var inner Clause
+			if inner, a = a.cut(); inner.Inside(outer) {
+				return true
+			}
+		}
+		rest = rest[len(first):]
+	}
+	return false
+}
+
 // Implies reports whether a lies in b by its symbols alone, so that a.Intersect(b) is a.
 func (a Audience) Implies(b Audience) bool {
 	if a == b {
 		return true
 	}
-	rest := string(a)
-next:
-	for outer := range b.Clauses() {
-		// A label mostly meets its own past, whose clauses it has as they are. Both are sorted, so one walk finds those.
-		for rest != "" {
-			inner, after, _ := strings.Cut(rest, string(clauseEnd))
-			if Clause(inner) > outer {
-				break
-			}
-			if rest = after; Clause(inner) == outer {
-				continue next
-			}
+	// A label mostly meets its own past, whose clauses it has as they are. Both are sorted, so one walk finds those.
+	for rest := a; b != Public; {
+		outer, others := b.cut()
+		whole := string(b[:len(outer)+1])
+		if rest = rest.from(whole); strings.HasPrefix(string(rest), whole) {
+			rest = rest[len(whole):]
+		} else if !a.hasInside(outer) {
+			return false
 		}
-		for inner := range a.Clauses() {
-			if inner.Inside(outer) {
-				continue next
-			}
-		}
-		return false
+		b = others
 	}
 	return true
 }
@@ -293,50 +328,49 @@ func (a Audience) Intersect(b Audience) Audience {
 	case b.Implies(a):
 		return b
 	}
-	return Audience(appendIntersection(nil, a, b))
+	return Audience(Borrow(appendIntersection(make([]byte, 0, len(a)+len(b)), a, b)))
 }
 
 func appendIntersection(dst []byte, a, b Audience) []byte {
-	// Each side is normal, so it has at most one literal clause, and its clauses
-	// need comparing only with the other side's.
-	var sides [2][]Clause
-	var literals []Clause
-	for i, audience := range [2]Audience{a, b} {
-		for clause := range audience.Clauses() {
-			if clause.literal() {
-				literals = append(literals, clause)
-			} else {
-				sides[i] = append(sides[i], clause)
+	// The readers common to two literal clauses lie in both, and so take their place.
+	if theirs, ok := b.literalClause(); ok {
+		if mine, ok := a.literalClause(); ok {
+			var common []Atom
+			for atom := range mine.Atoms() {
+				if theirs.Seek(atom) {
+					common = append(common, atom)
+				}
 			}
+			a = Audience(Borrow(appendInnermost(nil, a, Union(common...))))
 		}
 	}
-	if len(literals) == 2 {
-		var common []Atom
-		for atom := range literals[0].Atoms() {
-			if literals[1].Seek(atom) {
-				common = append(common, atom)
-			}
-		}
-		literals = []Clause{Union(common...).Clause()}
-	}
-	if len(literals) == 1 && literals[0] == "" {
-		return append(dst, Nobody...)
-	}
-	left := withoutOuter(sides[0], sides[1])
-	kept := withoutOuter(append(withoutOuter(sides[1], left), left...), literals)
-	kept = append(kept, literals...)
-	slices.Sort(kept)
-	for _, clause := range kept {
-		dst = append(append(dst, clause...), clauseEnd)
-	}
-	return dst
+	return appendInnermost(dst, a, b)
 }
 
-// withoutOuter drops each clause that has one of inner inside it.
-func withoutOuter(clauses, inner []Clause) []Clause {
-	return slices.DeleteFunc(clauses, func(outer Clause) bool {
-		return slices.ContainsFunc(inner, func(c Clause) bool { return c.Inside(outer) })
-	})
+// literalClause returns the one that the normal form allows.
+func (a Audience) literalClause() (Clause, bool) {
+	for clause := range a.from(string(readerTag)).Clauses() {
+		if clause.literal() {
+			return clause, true
+		}
+	}
+	return "", false
+}
+
+// appendInnermost merges the clauses of a and b, less each that has one of the other's inside it.
+func appendInnermost(dst []byte, a, b Audience) []byte {
+	for restA, restB := a, b; restA != Public || restB != Public; {
+		if restA == Public || restB != Public && restB < restA {
+			a, b, restA, restB = b, a, restB, restA
+		}
+		clause, others := restA.cut()
+		whole := string(restA[:len(clause)+1])
+		after, shared := strings.CutPrefix(string(restB), whole)
+		if restA, restB = others, Audience(after); shared || !b.hasInside(clause) {
+			dst = append(dst, whole...)
+		}
+	}
+	return dst
 }
 
 // Valid reports whether a is in normal form, as all others assume of stored audiences.

@@ -3,6 +3,7 @@ package vm
 import (
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 )
 
@@ -80,6 +81,37 @@ func TestIntersectKeepsMeaning(t *testing.T) {
 		}
 		if meaning(got) != want {
 			t.Fatalf("%s has the readers %b, want %b", got, meaning(got), want)
+		}
+	}
+}
+
+// Long labels are searched by halving, which must find what a scan finds, however their parts are grouped.
+func TestLongAudiencesIntersectAsShortOnesDo(t *testing.T) {
+	r := rand.New(rand.NewPCG(8, 0))
+	for range 60 {
+		var parts []Audience
+		halves := [2]Audience{}
+		for range 1 + r.IntN(150) {
+			list := make([]string, 1+r.IntN(3))
+			for i := range list {
+				list[i] = []string{"@p:", "@p:", "p:"}[r.IntN(3)] + strconv.Itoa(r.IntN(120))
+			}
+			if r.IntN(8) == 0 {
+				list = append(list, []string{"self", "internal"}[r.IntN(2)])
+			}
+			part, half := audienceOf(t, list), &halves[r.IntN(2)]
+			parts, *half = append(parts, part), half.Intersect(part)
+		}
+		slices.Sort(parts)
+		var want Audience
+		for _, outer := range slices.Compact(slices.Clone(parts)) {
+			if !slices.ContainsFunc(parts, func(inner Audience) bool { return inner != outer && inner.Clause().Inside(outer.Clause()) }) {
+				want += outer
+			}
+		}
+		got := halves[0].Intersect(halves[1])
+		if got != want || !got.Implies(halves[0]) || halves[1].Implies(got) != (halves[1] == got) {
+			t.Fatalf("%s and %s give %s, want %s", halves[0], halves[1], got, want)
 		}
 	}
 }
