@@ -320,6 +320,20 @@ func (a Audience) Implies(b Audience) bool {
 	return true
 }
 
+// Beyond returns what a adds to b: its clauses that b does not imply. One clause is returned as it is.
+func (a Audience) Beyond(b Audience) Audience {
+	if strings.Count(string(a), string(clauseEnd)) < 2 {
+		return a
+	}
+	var added []byte
+	for clause := range a.Clauses() {
+		if !b.hasInside(clause) {
+			added = append(append(added, clause...), clauseEnd)
+		}
+	}
+	return Audience(added)
+}
+
 // Intersect returns the readers common to a and b. It allocates only if that is neither.
 func (a Audience) Intersect(b Audience) Audience {
 	switch {

@@ -260,7 +260,7 @@ func (w *testWriter) remedy(st step) {
 }
 
 func (w *testWriter) label(st step) {
-	actors, _ := st.Actors()
+	actors, _ := w.ChangedBy(st.Entry)
 	for _, a := range actors {
 		if st.Narrowed && a.Child == st.Child {
 			w.line("expect trust %s\nexpect audience %s", quote(w.policy.Ranks[a.Label.Trust]), strings.Join(audienceText(a.Label.Audience), " and "))

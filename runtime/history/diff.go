@@ -66,8 +66,13 @@ func (s *Service) diff(ctx context.Context, oldPolicy, newPolicy []byte) ([]Chan
 				return nil, err
 			}
 		}
+		recorded := trajectory.Family{ID: t.id}
+		if err = engine.LoadFamily(ctx, s.Store, &recorded); err != nil {
+			return nil, err
+		}
 		err = s.read(ctx, t.id, 0, t.seq, func(st step) error {
-			if was, is := sides[0].follow(st), sides[1].follow(st); was != is {
+			actors, _ := recorded.ChangedBy(st.Entry)
+			if was, is := sides[0].follow(st, actors), sides[1].follow(st, actors); was != is {
 				changes = append(changes, Change{t.id, st.seq, st.Tool, string(vm.AppendBrief(nil, string(st.Arguments))), verdicts[was], verdicts[is], is < was})
 			}
 			return ctx.Err()
@@ -139,12 +144,11 @@ func (sh *shadow) post(ev wire.Event) (reply wire.Reply) {
 }
 
 // follow takes a recorded step and, if it is a call, returns its verdict here.
-func (sh *shadow) follow(st step) (verdict int) {
+func (sh *shadow) follow(st step, actors []trajectory.Summary) (verdict int) {
 	sh.now = time.Unix(0, st.Time)
 	for _, x := range st.Answers {
 		sh.answers[x.Question] = x.Answer
 	}
-	actors, _ := st.Actors()
 	for _, a := range actors {
 		if _, seen := sh.started[a.Child]; !seen && a.Child != "" {
 			sh.started[a.Child] = sh.post(wire.Event{Kind: wire.ChildStart, ChildID: a.Child, SpawnBinding: sh.bindings[a.Spawn]}).Decision != wire.Refuse

@@ -147,7 +147,7 @@ func (f *family) event(st step, brief bool) (Event, error) {
 	for _, r := range st.Reasons {
 		e.Reasons = append(e.Reasons, Reason{r.Kind, r.Text, r.Value, r.Cause, f.rule(r.Site)})
 	}
-	actors, err := st.Actors()
+	actors, err := f.ChangedBy(st.Entry)
 	for _, a := range actors {
 		e.Labels = append(e.Labels, f.label(a))
 	}
@@ -233,7 +233,7 @@ func (s *Service) why(ctx context.Context, only string) (*Denial, error) {
 	}
 	var then trajectory.Summary
 	started, err := s.findLast(ctx, id, last.seq, func(st step) bool {
-		actors, _ := st.Actors()
+		actors, _ := f.ChangedBy(st.Entry)
 		at := slices.IndexFunc(actors, func(a trajectory.Summary) bool { return a.Child == last.Child })
 		if at >= 0 {
 			then = actors[at]

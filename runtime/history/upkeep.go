@@ -40,7 +40,7 @@ func (s *Service) verifyFamily(ctx context.Context, id string, v *Verification) 
 	folded, labels := trajectory.Family{ID: id}, map[string]vm.Label{}
 	err = s.read(ctx, id, 0, stored.Seq, func(st step) error {
 		v.Entries++
-		actors, err := st.Actors()
+		actors, err := stored.ChangedBy(st.Entry)
 		for _, a := range actors {
 			if before, known := labels[a.Child]; known && a.Label.NarrowedBy(before) {
 				return fmt.Errorf("entry %d widens a label", st.seq)

@@ -45,7 +45,7 @@ type Store interface {
 	// Commit applies b whole or not at all. After any error but ErrConflict and
 	// ErrPresent it is unknown which.
 	Commit(ctx context.Context, b *Batch) error
-	// Load visits a family's rows as of one moment, and returns the number of its
+	// Load visits a family's rows as of one moment, in order of key, and returns the number of its
 	// last log entry then: 0 if it is unknown. It does not read the log through.
 	Load(ctx context.Context, family string, visit func(key, value []byte) error) (seq uint64, err error)
 	// Log visits a family's entries after the given number, in order.

@@ -127,7 +127,7 @@ func (s *Stepper) permits(earlier *stop, key ID, v *plan.Verdict) bool {
 	}
 	if earlier.Approved {
 		// With its gaps gone, an approval still holds the agent's choice of how to take the result.
-		return earlier.Print == v.Fingerprint() || len(v.Gaps) == 0 && (!v.Stops || earlier.Value == v.After)
+		return earlier.Print == v.Fingerprint() || len(v.Gaps) == 0 && (!v.Stops || s.me.Label.Combine(earlier.Value) == v.After)
 	}
 	return earlier.Repeatable && key != ID{} && key != earlier.CallID && earlier.Print == v.Fingerprint()
 }

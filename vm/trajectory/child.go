@@ -261,12 +261,3 @@ func (s *Stepper) forgetNotice(child string) {
 		s.save()
 	}
 }
-
-func (s *Stepper) childOf(binding ID) actor {
-	for _, a := range s.family.actors.unscoped {
-		if a.Binding == binding {
-			return a
-		}
-	}
-	return actor{}
-}

@@ -58,19 +58,6 @@ func DecodeEntry(data []byte) (*Entry, error) {
 	return e, nil
 }
 
-// Actors describes the trajectories whose state the entry changed, as it left them.
-func (e *Entry) Actors() ([]Summary, error) {
-	var changed Family
-	for key, value := range e.Changes.All() {
-		if len(key) > 0 && key[0] == tagActor {
-			if err := changed.SetRow(key, value); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return changed.Actors(), nil
-}
-
 func (e *Entry) code(c *codec.Codec) {
 	codec.Uint(c, &e.Time)
 	codec.String(c, &e.Kind)

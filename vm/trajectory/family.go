@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/appa-lang/appa/vm"
 	"github.com/appa-lang/appa/vm/codec"
 )
 
 // The first byte of a row's key says which table it is in.
 const (
 	tagHead    = 'h'
+	tagSpill   = 'A' // before tagActor, whose rows need it to load
 	tagActor   = 'a'
 	tagCall    = 'c'
 	tagStop    = 's'
@@ -28,7 +27,7 @@ const (
 	tagTool    = 't'
 )
 
-var allTags = [...]byte{tagHead, tagActor, tagCall, tagStop, tagVouch, tagKept, tagDenial, tagEffect, tagUse, tagSpawn, tagCrossed, tagMessage, tagTool}
+var allTags = [...]byte{tagHead, tagSpill, tagActor, tagCall, tagStop, tagVouch, tagKept, tagDenial, tagEffect, tagUse, tagSpawn, tagCrossed, tagMessage, tagTool}
 
 // Family is the folded state of a root trajectory and its descendants.
 type Family struct {
@@ -40,6 +39,7 @@ type Family struct {
 	headRow head // its one row, which every event reads
 	actors  table[actor, *actor]
 	// By actor:
+	spills  table[spill, *spill]
 	calls   table[call, *call]
 	stops   table[stop, *stop]
 	vouches table[vouch, *vouch]
@@ -52,6 +52,10 @@ type Family struct {
 	uses    table[stamp, *stamp] // by effect: the times of its latest uses
 	spawns  table[spawn, *spawn]
 	inbox   table[message, *message]
+
+	// Worked out from the rows:
+	childIndex, spawnIndex index
+	joined                 map[ID]joined // by actor
 }
 
 func (f *Family) table(tag byte) anyTable {
@@ -60,6 +64,8 @@ func (f *Family) table(tag byte) anyTable {
 		return &f.head
 	case tagActor:
 		return &f.actors
+	case tagSpill:
+		return &f.spills
 	case tagCall:
 		return &f.calls
 	case tagStop:
@@ -86,7 +92,7 @@ func (f *Family) table(tag byte) anyTable {
 	return nil
 }
 
-// SetRow loads a stored row or, with no value, deletes it.
+// SetRow loads a stored row or, with no value, deletes it. Rows come in the order of their keys, or as they were written.
 func (f *Family) SetRow(key, value []byte) error {
 	const size = len(ID{})
 	if len(key) != 1+size && len(key) != 1+2*size || f.table(key[0]) == nil {
@@ -94,11 +100,37 @@ func (f *Family) SetRow(key, value []byte) error {
 	}
 	var scope ID
 	copy(scope[:], key[1:len(key)-size])
-	if err := f.table(key[0]).load(scope, ID(key[len(key)-size:]), value); err != nil {
+	if err := f.setRow(key[0], scope, ID(key[len(key)-size:]), value); err != nil {
 		return fmt.Errorf("row %x of %s: %w", key, f.ID, err)
 	}
-	if key[0] == tagHead {
+	return nil
+}
+
+func (f *Family) setRow(tag byte, scope, id ID, value []byte) error {
+	_, knownActor := f.actors.get(scope, id)
+	if err := f.table(tag).load(scope, id, value); err != nil {
+		return err
+	}
+	switch tag {
+	case tagHead:
 		f.headRow, _ = f.head.get(ID{}, ID{})
+	case tagSpill:
+		if len(value) == 0 {
+			delete(f.joined, scope)
+		}
+	case tagSpawn:
+		if row, ok := f.spawns.get(scope, id); ok {
+			f.indexSpawn(id, &row)
+		}
+	case tagActor:
+		if a, ok := f.actors.get(scope, id); ok {
+			if err := f.restore(id, &a); err != nil {
+				return err
+			}
+			if f.actors.set(scope, id, a); !knownActor && a.Name != "" {
+				f.indexChild(id, &a)
+			}
+		}
 	}
 	return nil
 }
@@ -144,37 +176,6 @@ func (f *Family) Policy() string { return f.header().Policy }
 // Owner returns the name of the token that opened the family.
 func (f *Family) Owner() string { return f.header().Owner }
 
-// Summary describes one trajectory.
-type Summary struct {
-	Child string // empty for the root
-	// Spawn is the number of the entry that released a child's spawn.
-	Spawn        uint64
-	Label, Floor vm.Label
-	// Narrowings counts the label's changes, and Causes names the first and the latest.
-	Narrowings int
-	Causes     []Cause
-}
-
-func (a *actor) summary() Summary {
-	return Summary{a.Name, a.SpawnSeq, a.Label, a.Return.Floor, int(a.Epoch), a.Causes}
-}
-
-// Actor describes the child of that name, or the root for "".
-func (f *Family) Actor(child string) (Summary, bool) {
-	a, ok := f.actors.get(ID{}, idOf(child))
-	return a.summary(), ok
-}
-
-// Actors describes the root, then each child by name.
-func (f *Family) Actors() []Summary {
-	var all []Summary
-	for _, a := range f.actors.unscoped {
-		all = append(all, a.summary())
-	}
-	slices.SortFunc(all, func(a, b Summary) int { return strings.Compare(a.Child, b.Child) })
-	return all
-}
-
 // Tools returns the inventory accepted for an actor, by name.
 func (f *Family) Tools(child string) []Tool {
 	return slices.SortedFunc(maps.Values(f.tools.in(idOf(child))), func(a, b Tool) int { return cmp.Compare(a.Name, b.Name) })
@@ -204,19 +205,4 @@ func (f *Family) Fork() *Fork {
 		fork.uses[scope] = maps.Clone(uses)
 	}
 	return fork
-}
-
-// lower combines delta into a's label and reports whether that changed it.
-func (a *actor) lower(delta vm.Label, cause string) bool {
-	// The earliest causes explain most denials and the latest most surprises.
-	const firstCauses, allCauses = 8, 16
-	if !a.Label.NarrowedBy(delta) {
-		return false
-	}
-	a.Label, a.Granted = a.Label.Combine(delta), nil
-	a.Epoch++
-	if a.Causes = append(slices.Clip(a.Causes), Cause{cause, delta}); len(a.Causes) > allCauses {
-		a.Causes = slices.Delete(a.Causes, firstCauses, firstCauses+1)
-	}
-	return true
 }

@@ -40,6 +40,9 @@ type actor struct {
 	Name   string
 	Label  vm.Label
 	Causes []Cause
+	// The label's audience is stored as the intersection of Recent and so many spills.
+	Recent vm.Audience
+	Spills uint32
 	// Epoch counts label changes, and Turn ended turns.
 	Epoch, Turn uint32
 	// Marked says that a prompt has come, so the next call starts a turn.
@@ -67,14 +70,18 @@ type Cause struct {
 
 func (a *actor) code(c *codec.Codec) {
 	codec.String(c, &a.Name)
-	codeLabel(c, &a.Label)
+	codec.Uint(c, &a.Label.Trust)
+	codec.String(c, &a.Recent)
 	for i := range codec.Len(c, &a.Causes) {
 		codec.String(c, &a.Causes[i].Text)
 		codeLabel(c, &a.Causes[i].Delta)
 	}
 	codec.Uint(c, &a.Epoch)
 	codec.Uint(c, &a.Turn)
-	c.Flags(&a.Marked, &a.HasNext, &a.Running, &a.Ended)
+	spilled := a.Spills > 0
+	if c.Flags(&a.Marked, &a.HasNext, &a.Running, &a.Ended, &spilled); spilled {
+		codec.Uint(c, &a.Spills)
+	}
 	for i := range codec.Len(c, &a.Granted) {
 		codec.Uint(c, &a.Granted[i].Grant)
 		codec.Uint(c, &a.Granted[i].Authority)
@@ -194,6 +201,7 @@ type stop struct {
 	Return    returnRule
 
 	// Held says that this is a result with the label Value, which has been through the sanitizers in Rewrites.
+	// For a call, Value is its delta.
 	Held      bool
 	Value     vm.Label
 	Tags      []uint32

@@ -112,18 +112,12 @@ func (s *Stepper) prompt(known bool) {
 func (s *Stepper) settleBackground(call ID) {
 	f := s.family
 	s.abandon(call)
-	for _, binding := range sortedKeys(f.spawns.unscoped) {
-		if row := f.spawns.unscoped[binding]; row.Parent == s.id && row.Call == call {
+	for _, binding := range f.spawnsOfCall(call) {
+		if f.spawns.unscoped[binding].Parent == s.id {
 			f.spawns.remove(&s.tx, tagSpawn, ID{}, binding)
 		}
 	}
-	children := map[ID]bool{}
-	for id, a := range f.actors.unscoped {
-		if a.Running && a.Parent == s.id && a.SpawnCall == call {
-			children[id] = true
-		}
-	}
-	for _, id := range sortedKeys(children) {
+	for _, id := range s.runningChildren(call) {
 		s.as(id, func() {
 			s.me.Running = false
 			s.endTurn()

@@ -190,9 +190,13 @@ func (s *Stepper) maySpawn() bool {
 	if linked && !fanOut {
 		return true
 	}
-	for _, other := range s.family.spawns.unscoped {
-		_, open := s.family.calls.get(other.Parent, other.Call)
-		if fanOut == other.FanOut && (!fanOut || open && other.Prompt == idOf(ev.PromptID)) {
+	var prompt ID
+	if fanOut {
+		prompt = idOf(ev.PromptID)
+	}
+	for _, binding := range s.family.spawnsOfPrompt(prompt) {
+		other := s.family.spawns.unscoped[binding]
+		if _, open := s.family.calls.get(other.Parent, other.Call); open || !fanOut {
 			return s.reject("lifecycle", 0, "another spawn is waiting for its subagent to start; propose this one after it")
 		}
 	}
@@ -215,14 +219,13 @@ func (s *Stepper) releaseSpawn(key ID, approval *stop) (binding ID, ok bool) {
 	}
 	if row.FanOut {
 		row.Prompt = idOf(s.event.PromptID)
-		for _, other := range sortedKeys(s.family.spawns.unscoped) {
-			if s.family.spawns.unscoped[other].Prompt == row.Prompt {
-				s.family.spawns.remove(&s.tx, tagSpawn, ID{}, other)
-			}
+		for _, other := range s.family.spawnsOfPrompt(row.Prompt) {
+			s.family.spawns.remove(&s.tx, tagSpawn, ID{}, other)
 		}
 	}
 	binding = s.derive("spawn", s.family.Seq, 0)
 	s.family.spawns.put(&s.tx, tagSpawn, ID{}, binding, row)
+	s.family.indexSpawn(binding, &row)
 	return binding, true
 }
 
@@ -237,22 +240,20 @@ func (s *Stepper) findSpawn() (binding ID, reason string) {
 		}
 		return binding, ""
 	}
-	call, prompt := callKey(ev.SpawnCall), idOf(ev.PromptID)
-	var singles, fanOuts []ID
-	for id, row := range spawns {
-		switch {
-		case ev.SpawnCall != "" && row.Call != call:
-		case !row.FanOut:
-			singles = append(singles, id)
-		case ev.SpawnCall != "" || row.Prompt == prompt:
-			fanOuts = append(fanOuts, id)
-		}
+	var candidates []ID
+	switch {
+	case ev.SpawnCall != "":
+		candidates = s.family.spawnsOfCall(callKey(ev.SpawnCall))
+	case ev.PromptID != "":
+		candidates = s.family.spawnsOfPrompt(idOf(ev.PromptID))
 	}
 	// On a call, a prompt id is just the turn's; on a start, it says that the child is from a fan-out.
 	if ev.Kind == ChildStart && ev.PromptID != "" {
-		singles = nil
+		candidates = slices.DeleteFunc(candidates, func(id ID) bool { return !spawns[id].FanOut })
+	} else if ev.SpawnCall == "" {
+		candidates = append(candidates, s.family.spawnsOfPrompt(ID{})...)
 	}
-	switch candidates := append(singles, fanOuts...); len(candidates) {
+	switch len(candidates) {
 	case 0:
 		return ID{}, "no released spawn is waiting for this subagent"
 	case 1:
@@ -277,10 +278,12 @@ func (s *Stepper) openChild(name string, binding ID) {
 	parent, _ := f.actors.get(ID{}, row.Parent)
 	// Causes quote arguments, and the parent may have made narrower calls since the spawn.
 	causes := slices.DeleteFunc(slices.Clone(parent.Causes), func(c Cause) bool { return row.Label.NarrowedBy(c.Delta) })
-	f.actors.put(&s.tx, tagActor, ID{}, idOf(name), actor{
+	child := actor{
 		Name: strings.Clone(name), Label: row.Label, Causes: causes, Running: true,
 		Parent: row.Parent, Binding: binding, SpawnCall: row.Call, SpawnSeq: row.Seq, Return: row.Return,
-	})
+	}
+	s.putActor(idOf(name), &child)
+	f.indexChild(idOf(name), &child)
 	s.copyDenials(idOf(name), f.denials.in(row.Parent))
 	if s.tx.vital = true; !row.FanOut {
 		f.spawns.remove(&s.tx, tagSpawn, ID{}, binding)

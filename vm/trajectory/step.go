@@ -202,7 +202,7 @@ func (s *Stepper) open() {
 		s.copyHistory(fork)
 	}
 	s.putHead(h)
-	s.family.actors.put(&s.tx, tagActor, ID{}, ID{}, root)
+	s.putActor(ID{}, &root)
 }
 
 func (s *Stepper) putHead(h head) {
@@ -226,7 +226,7 @@ func (s *Stepper) as(id ID, do func()) {
 	s.entry.Narrowed = narrowed
 }
 
-func (s *Stepper) save() { s.family.actors.put(&s.tx, tagActor, ID{}, s.id, s.me) }
+func (s *Stepper) save() { s.putActor(s.id, &s.me) }
 
 // narrow admits a value with this label, which ends every offer and approval made at the old one.
 func (s *Stepper) narrow(delta vm.Label, cause string) bool {

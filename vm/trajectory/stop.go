@@ -66,7 +66,7 @@ func (s *Stepper) newStop(v *plan.Verdict) stop {
 	p := &s.proposal
 	return stop{
 		Call: p.digest(), Tool: strings.Clone(p.tool), RawTool: strings.Clone(p.rawTool), Cwd: strings.Clone(p.cwd), Role: p.role,
-		Print: v.Fingerprint(), Value: v.After, Rewrites: slices.Clone(s.situation.Rewrites),
+		Print: v.Fingerprint(), Value: p.contract.Delta, Rewrites: slices.Clone(s.situation.Rewrites),
 	}
 }
 
