@@ -91,22 +91,46 @@ func (r *readers) addTeam(ctx context.Context, id string) error {
 	return api.Unknown("the team's visibility does not say who reads it")
 }
 
+type issue struct {
+	Team     reference  `json:"team"`
+	Copies   copies     `json:"syncedWith"`
+	Parent   *reference `json:"parent"`
+	Inherits bool       `json:"inheritsSharedAccess"`
+	Access   struct {
+		Count int    `json:"sharedWithCount"`
+		Users []user `json:"sharedWithUsers"`
+	} `json:"sharedAccess"`
+}
+
+const issueFields = "team { id } " + copyFields + " parent { id } inheritsSharedAccess sharedAccess { sharedWithCount sharedWithUsers { " + userFields + " } }"
+
 func (r *readers) addIssue(ctx context.Context, id string) error {
-	var issue struct {
-		Team   reference `json:"team"`
-		Access struct {
-			Count int    `json:"sharedWithCount"`
-			Users []user `json:"sharedWithUsers"`
-		} `json:"sharedAccess"`
-	}
-	if err := r.get(ctx, "issue", id, "team { id } sharedAccess { sharedWithCount sharedWithUsers { "+userFields+" } }", &issue); err != nil {
+	var i issue
+	if err := r.get(ctx, "issue", id, issueFields, &i); err != nil {
 		return err
 	}
-	if issue.Access.Count > len(issue.Access.Users) {
+	if i.Copies.inAnotherTracker() {
+		return api.Unknown("the issue is synced with another tracker, whose readers cannot be listed")
+	}
+	if err := r.addShares(ctx, i); err != nil {
+		return err
+	}
+	return r.addTeam(ctx, i.Team.ID)
+}
+
+// addShares adds those outside an issue's team who were given it, or an issue that it inherits from.
+func (r *readers) addShares(ctx context.Context, i issue) error {
+	if i.Access.Count > len(i.Access.Users) || i.Inherits && i.Parent == nil {
 		return api.Unknown("the issue is shared with users whom the token cannot see")
 	}
-	r.add(issue.Access.Users...)
-	return r.addTeam(ctx, issue.Team.ID)
+	if r.add(i.Access.Users...); !i.Inherits {
+		return nil
+	}
+	var parent issue
+	if err := r.get(ctx, "issue", i.Parent.ID, issueFields, &parent); err != nil {
+		return err
+	}
+	return r.addShares(ctx, parent)
 }
 
 func (r *readers) addProject(ctx context.Context, id string) error {
@@ -127,9 +151,12 @@ func (r *readers) addDocument(ctx context.Context, id string) error {
 		Issue      *reference `json:"issue"`
 		Project    *reference `json:"project"`
 		Team       *reference `json:"team"`
-		Initiative *reference `json:"initiative"`
+		Initiative *struct {
+			Visibility string     `json:"visibility"`
+			Team       *reference `json:"leadTeam"`
+		} `json:"initiative"`
 	}
-	switch err := r.get(ctx, "document", id, "issue { id } project { id } team { id } initiative { id }", &document); {
+	switch err := r.get(ctx, "document", id, "issue { id } project { id } team { id } initiative { visibility leadTeam { id } }", &document); {
 	case err != nil:
 		return err
 	case document.Issue != nil:
@@ -138,8 +165,10 @@ func (r *readers) addDocument(ctx context.Context, id string) error {
 		return r.addProject(ctx, document.Project.ID)
 	case document.Team != nil:
 		return r.addTeam(ctx, document.Team.ID)
-	case document.Initiative != nil:
+	case document.Initiative != nil && document.Initiative.Team != nil && document.Initiative.Visibility != "public":
+		return r.addTeam(ctx, document.Initiative.Team.ID)
+	case document.Initiative != nil && document.Initiative.Visibility == "public":
 		return r.addFullMembers(ctx, "")
 	}
-	return api.Unknown("the document belongs to no issue, project, team or initiative")
+	return api.Unknown("the document belongs to no issue, project, team or initiative that the token can see")
 }

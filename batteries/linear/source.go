@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,7 +42,10 @@ func connect(token string) (*api.Source, error) {
 			"project/<id>/readers":  c.gather((*readers).addProject),
 			"document/<id>/readers": c.gather((*readers).addDocument),
 		},
-		Facts:     map[string]func(context.Context, []string) (string, error){"issue/<id>/authors": c.authors},
+		Facts: map[string]func(context.Context, []string) (string, error){
+			"issue/<id>/authors":  c.authors,
+			"team/<key>/subteams": c.subteams,
+		},
 		Principal: c.principal,
 	}, nil
 }
@@ -146,22 +150,58 @@ func (c *client) teamID(ctx context.Context, name string) (string, error) {
 	return teams.Nodes[0].ID, nil
 }
 
-// authors tells whether only the workspace's users wrote an issue and its comments.
+// subteams tells whether a team has "some" or "none". A listing for a team includes theirs, which have other readers.
+func (c *client) subteams(ctx context.Context, args []string) (string, error) {
+	id, err := c.teamID(ctx, args[0])
+	if err != nil {
+		return "", err
+	}
+	var teams struct {
+		Nodes []reference `json:"nodes"`
+	}
+	const query = `query($parent: ID!) { teams(first: 1, includeArchived: true, filter: { parent: { id: { eq: $parent } } }) { nodes { id } } }`
+	switch err := c.Query(ctx, query, api.Variables{"parent": id}, &teams, "teams"); {
+	case err != nil || teams.Nodes == nil:
+		return "", err
+	case len(teams.Nodes) > 0:
+		return "some", nil
+	}
+	return "none", nil
+}
+
+const copyFields = "syncedWith { service }"
+
+// copies are the places outside Linear that an issue is synced with.
+type copies []syncedCopy
+
+type syncedCopy struct {
+	Service string `json:"service"`
+}
+
+// inAnotherTracker reports whether the issue's own text is read and edited elsewhere. Slack gets only one thread of comments.
+func (c copies) inAnotherTracker() bool {
+	return slices.ContainsFunc(c, func(s syncedCopy) bool { return s.Service != "slack" })
+}
+
+// authors tells whether only the workspace's people wrote an issue and its comments.
 func (c *client) authors(ctx context.Context, args []string) (string, error) {
 	type writing struct {
-		User      *reference `json:"user"`
+		User      *user      `json:"user"`
+		Bot       *struct{}  `json:"botActor"`
+		Copies    copies     `json:"syncedWith"`
 		Outsider  *reference `json:"externalUser"`
 		Requester *reference `json:"requester"`
 		Source    string     `json:"source"`
 	}
 	var issue writing
-	const fields = "user: creator { id } externalUser: externalUserCreator { id } requester: asksExternalUserRequester { id } source: integrationSourceType"
+	const fields = "user: creator { app } botActor { type } externalUser: externalUserCreator { id } " +
+		"requester: asksExternalUserRequester { id } source: integrationSourceType " + copyFields
 	if err := c.get(ctx, "issue", args[0], fields, &issue); err != nil {
 		return "", err
 	}
-	comments, err := related[writing](ctx, c, "issue", args[0], "comments", "user { id } externalUser { id }")
+	comments, err := related[writing](ctx, c, "issue", args[0], "comments", "user { app } botActor { type } externalUser { id }")
 	for _, w := range append(comments, issue) {
-		if w.User == nil || w.Outsider != nil || w.Requester != nil || w.Source != "" {
+		if w.User == nil || w.User.App || w.Bot != nil || w.Outsider != nil || w.Requester != nil || w.Source != "" || w.Copies.inAnotherTracker() {
 			return "others", err
 		}
 	}

@@ -49,7 +49,15 @@ func fake(t *testing.T) http.HandlerFunc {
 		"document in-issue": {"issue": ref("SEC-1")},
 		"document in-vault": {"project": ref("vault")},
 		"document in-team":  {"team": ref("red")},
-		"document strategy": {"initiative": ref("i")},
+		"document strategy": {"initiative": Object{"visibility": "public", "leadTeam": ref("eng")}},
+		"document merger":   {"initiative": Object{"visibility": "private", "leadTeam": ref(secID)}},
+		"document hidden":   {"initiative": Object{"visibility": "private", "leadTeam": nil}},
+		"issue SEC-3":       {"team": ref(secID), "sharedAccess": unshared, "inheritsSharedAccess": true, "parent": ref("SEC-1")},
+		"issue SEC-4":       {"team": ref(secID), "sharedAccess": unshared, "inheritsSharedAccess": false, "parent": ref("SEC-1")},
+		"issue SEC-5":       {"team": ref(secID), "sharedAccess": unshared, "user": ana, "comments": []Object{}, "syncedWith": []Object{{"service": "github"}}},
+		"issue SEC-6":       {"team": ref(secID), "sharedAccess": unshared, "user": ana, "comments": []Object{}, "syncedWith": []Object{{"service": "slack"}}},
+		"issue ENG-3":       {"user": ana, "comments": []Object{byAna, {"user": Object{"app": true}}}},
+		"issue ENG-4":       {"user": ana, "botActor": Object{"type": "oauthClient"}, "comments": []Object{}},
 		"document loose":    {"issue": nil},
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -67,6 +75,8 @@ func fake(t *testing.T) http.HandlerFunc {
 			value = ana
 		case kind == "users":
 			value = q.Connection(everyone...)
+		case q.Variables["parent"] == secID:
+			value = Object{"nodes": []Object{ref("red")}}
 		case kind == "teams":
 			value = Object{"nodes": teamsByName[strings.ToLower(q.Variables["name"])]}
 		case value == nil:
@@ -100,6 +110,18 @@ func TestAnswers(t *testing.T) {
 		"members document/in-vault/readers":  people("ana bo guest"),
 		"members document/in-team/readers":   people("ana bo"),
 		"members document/strategy/readers":  people("ana bo cy"),
+		"members document/merger/readers":    people("ana"),
+		"members document/hidden/readers":    "unknown",
+		"members issue/SEC-3/readers":        people("ana cy"),
+		"members issue/SEC-4/readers":        people("ana"),
+		"members issue/SEC-5/readers":        "unknown",
+		"members issue/SEC-6/readers":        people("ana"),
+		"fact issue/SEC-5/authors":           "others",
+		"fact issue/SEC-6/authors":           "members",
+		"fact issue/ENG-3/authors":           "others",
+		"fact issue/ENG-4/authors":           "others",
+		"fact team/ENG/subteams":             "none",
+		"fact team/Security/subteams":        "some",
 		"members document/loose/readers":     "unknown",
 		"fact issue/SEC-1/authors":           "members",
 		"fact issue/ENG-1/authors":           "others",
