@@ -6,6 +6,7 @@ package github
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"strings"
@@ -94,7 +95,7 @@ func (c *client) principal(ctx context.Context, login string) (string, error) {
 	return u.reader(), err
 }
 
-const usersPage = `(first: 100, after: $after) { nodes { login email } ` + api.PageInfo + ` }`
+const usersPage = `first: 100, after: $after) { nodes { login email } ` + api.PageInfo + ` }`
 
 func (c *client) users(ctx context.Context, query string, variables api.Variables, path ...string) ([]string, error) {
 	users, err := api.Nodes[user](ctx, &c.GraphQL, query, variables, path...)
@@ -116,19 +117,23 @@ func (c *client) organization(ctx context.Context, args []string) ([]string, err
 	if !org.IsMember {
 		return nil, api.Unknown("the token's user is no member of the organization, and sees only its public members")
 	}
-	return c.users(ctx, `query($org: String!, $after: String) { organization(login: $org) { membersWithRole`+usersPage+` } }`,
+	return c.users(ctx, `query($org: String!, $after: String) { organization(login: $org) { membersWithRole(`+usersPage+` } }`,
 		variables, "organization", "membersWithRole")
 }
 
-// team includes the members of child teams, as GitHub does by default.
+// team includes the members of child teams.
 func (c *client) team(ctx context.Context, args []string) ([]string, error) {
-	return c.users(ctx, `query($org: String!, $team: String!, $after: String) { organization(login: $org) { team(slug: $team) { members`+usersPage+` } } }`,
+	members, err := c.users(ctx, `query($org: String!, $team: String!, $after: String) { organization(login: $org) { team(slug: $team) { members(membership: ALL, `+usersPage+` } } }`,
 		api.Variables{"org": args[0], "team": args[1]}, "organization", "team", "members")
+	if errors.Is(err, api.ErrNull) {
+		err = api.Unknown("the token sees no such team")
+	}
+	return members, err
 }
 
 // collaborators includes those who have access through a team, a base permission or ownership.
 func (c *client) collaborators(ctx context.Context, args []string) ([]string, error) {
-	return c.users(ctx, `query($owner: String!, $repo: String!, $after: String) { repository(owner: $owner, name: $repo) { collaborators`+usersPage+` } }`,
+	return c.users(ctx, `query($owner: String!, $repo: String!, $after: String) { repository(owner: $owner, name: $repo) { collaborators(affiliation: ALL, `+usersPage+` } }`,
 		api.Variables{"owner": args[0], "repo": args[1]}, "repository", "collaborators")
 }
 

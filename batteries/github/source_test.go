@@ -54,6 +54,8 @@ func fake(t *testing.T, path string) http.HandlerFunc {
 			data("repository", repositories[repo])
 		case repo == "copy":
 			refuse("FORBIDDEN")
+		case !has("affiliation: ALL"): // the schema gives it no default
+			data("repository", Object{"collaborators": q.Connection(ana)})
 		default:
 			data("repository", Object{"collaborators": q.Connection(ana, bo, cy)})
 		}
@@ -67,7 +69,7 @@ func TestAnswers(t *testing.T) {
 		"members org/acme/members":                  "ana@acme.example github:bo",
 		"members org/other/members":                 "unknown",
 		"members org/acme/team/core":                "github:bo",
-		"members org/acme/team/none":                "failed: lacks",
+		"members org/acme/team/none":                "unknown",
 		"members repo/acme/api/readers":             "ana@acme.example github:bo github:cy",
 		"members repo/acme/site/readers":            "unknown",
 		"members repo/acme/handout/readers":         "unknown",

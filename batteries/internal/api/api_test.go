@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -189,7 +190,7 @@ func TestAPartOfAConnectionIsNoAnswer(t *testing.T) {
 		Serve(t, variable, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) })
 		g := &api.GraphQL{Endpoint: os.Getenv(variable)}
 		g.Authorize, g.Check = api.Header("secret"), func(*api.Reply) error { return nil }
-		if _, err := api.Nodes[Object](t.Context(), g, "query", nil, "users"); err != api.ErrIncomplete {
+		if _, err := api.Nodes[Object](t.Context(), g, "query", nil, "users"); !errors.Is(err, api.ErrIncomplete) {
 			t.Errorf("%s: error %v, want %v", body, err, api.ErrIncomplete)
 		}
 	}

@@ -17,6 +17,9 @@ const MaxMembers = 20_000
 // ErrIncomplete is the error of a reply that lacks what was asked for.
 var ErrIncomplete = errors.New("the reply lacks a part of the answer")
 
+// ErrNull is the ErrIncomplete of a GraphQL field that is null, with no error to say why.
+var ErrNull = fmt.Errorf("%w", ErrIncomplete)
+
 // Pages gathers a whole list. page gets the cursor that it last returned, first "", and returns "" at the end.
 func Pages[T any](page func(cursor string) (items []T, next string, err error)) ([]T, error) {
 	var all []T
@@ -82,7 +85,10 @@ func (g *GraphQL) Query(ctx context.Context, query string, variables Variables, 
 	}
 	for _, name := range append([]string{"data"}, path...) {
 		var object map[string]jsontext.Value
-		if json.Unmarshal(value, &object) != nil || object[name].Kind() != '{' {
+		switch err := json.Unmarshal(value, &object); {
+		case err == nil && object[name].Kind() == 'n':
+			return ErrNull
+		case err != nil || object[name].Kind() != '{':
 			return ErrIncomplete
 		}
 		value = object[name]
