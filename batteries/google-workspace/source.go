@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,6 +57,11 @@ func connect(token string) (*api.Source, error) {
 	return source, nil
 }
 
+// notShown are the reasons for which Google keeps a thing from a sound token.
+var notShown = []string{
+	"notFound", "forbidden", "insufficientPermissions", "insufficientFilePermissions", "appNotAuthorizedToFile", "teamDriveMembershipRequired",
+}
+
 func check(r *api.Reply) error {
 	if r.Status == http.StatusOK {
 		return nil
@@ -78,7 +84,7 @@ func check(r *api.Reply) error {
 		wait, _ := r.RetryAfter()
 		return max(wait, api.Throttled(time.Second))
 	// Only an administrator may list the directory, and a user without that right still has Drive.
-	case reason == "notFound", reason == "forbidden", reason == "insufficientPermissions", reason == "insufficientFilePermissions":
+	case slices.Contains(notShown, reason):
 		return api.Unknown(body.Error.Message)
 	}
 	return r.Failure(body.Error.Message)
@@ -143,7 +149,11 @@ func (c *client) fullMembers(ctx context.Context, _ []string) ([]string, error) 
 	if me.Domain == "" {
 		return nil, api.Unknown("the token's account belongs to no Workspace")
 	}
-	users, err := list[user](ctx, c, c.directory+"/users", "users", url.Values{"customer": {"my_customer"}, "maxResults": {"500"}})
+	users, err := list[user](ctx, c, c.directory+"/users", "users", url.Values{
+		"customer":   {"my_customer"},
+		"fields":     {"nextPageToken,users(primaryEmail,suspended,archived,isGuestUser)"},
+		"maxResults": {"500"},
+	})
 	var readers []string
 	for _, u := range users {
 		if !u.Suspended && !u.Archived && !u.IsGuest {
@@ -183,13 +193,20 @@ type permission struct {
 	Email   string `json:"emailAddress"`
 	Domain  string `json:"domain"`
 	Deleted bool   `json:"deleted"`
+	View    string `json:"view"`
 }
 
-func (p permission) namesSomeone() bool { return p.Type == "user" || p.Type == "group" }
+// isForPublished reports whether p shows only what was published of a file, such as one sheet, or a form without its answers.
+// Such readers may not have the whole, and yet see a part of what is written, so only "anyone" is safe both ways.
+func (p permission) isForPublished() bool { return p.View == "published" }
+
+func (p permission) namesSomeone() bool {
+	return (p.Type == "user" || p.Type == "group") && !p.isForPublished()
+}
 
 func (c *client) permissions(ctx context.Context, id string) ([]permission, error) {
 	permissions, err := list[permission](ctx, c, c.drive+"/files/"+url.PathEscape(id)+"/permissions", "permissions", url.Values{
-		"fields":                    {"nextPageToken,permissions(type,emailAddress,domain,deleted)"},
+		"fields":                    {"nextPageToken,permissions(type,emailAddress,domain,deleted,view)"},
 		"includePermissionsForView": {"published"},
 		"pageSize":                  {"100"},
 		"supportsAllDrives":         {"true"},
@@ -223,7 +240,7 @@ func (c *client) sharing(ctx context.Context, args []string) (string, error) {
 		if p.namesSomeone() {
 			continue
 		}
-		if p.Type != "domain" {
+		if p.Type != "domain" || p.isForPublished() {
 			return "anyone", nil
 		}
 		me, err := c.account(ctx)

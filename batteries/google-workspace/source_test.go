@@ -1,10 +1,13 @@
 package googleworkspace
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"unicode"
 
 	. "github.com/appa-lang/appa/batteries/internal/apitest"
 )
@@ -32,6 +35,8 @@ func fake(w http.ResponseWriter, r *http.Request) {
 		"/drive/v3/files/pay/permissions":                       {owner, {"type": "user", "deleted": true}, {"type": "group", "emailAddress": "hr@acme.example"}},
 		"/drive/v3/files/plan/permissions":                      {owner, {"type": "domain", "domain": "acme.example"}},
 		"/drive/v3/files/deal/permissions":                      {owner, {"type": "domain", "domain": "acme.example"}, {"type": "domain", "domain": "firm.example"}},
+		"/drive/v3/files/poll/permissions":                      {owner, {"type": "domain", "domain": "acme.example", "view": "published"}},
+		"/drive/v3/files/site/permissions":                      {owner, {"type": "user", "emailAddress": "bo@acme.example", "view": "published"}},
 		"/drive/v3/files/link/permissions":                      {owner, owner, {"type": "anyone"}},
 	}
 	token, path := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ya29."), r.URL.Path
@@ -46,19 +51,28 @@ func fake(w http.ResponseWriter, r *http.Request) {
 		refuse(w, 403, "forbidden")
 	case path == "/admin/directory/v1/users/101":
 		Reply(w, 200, Object{"primaryEmail": "bo@acme.example"})
+	case path == "/drive/v3/files/guest/permissions":
+		refuse(w, 403, "teamDriveMembershipRequired")
 	case lists[path] == nil:
 		refuse(w, 404, "notFound")
 	case strings.HasSuffix(path, "/members") && r.FormValue("includeDerivedMembership") != "true",
 		strings.HasSuffix(path, "/users") && r.FormValue("customer") != "my_customer",
-		strings.HasSuffix(path, "/permissions") && !strings.Contains(r.FormValue("fields"), "nextPageToken"):
+		strings.HasSuffix(path, "/permissions") && r.FormValue("fields") == "":
 		refuse(w, 400, "badRequest")
 	default:
 		body := Object{}
 		page, next := Page(lists[path], r.FormValue("pageToken"))
+		fields := r.FormValue("fields")
+		if fields != "" { // a reply holds only the fields that were asked for
+			selected := strings.FieldsFunc(fields, func(c rune) bool { return !unicode.IsLetter(c) })
+			for _, item := range page {
+				maps.DeleteFunc(item, func(name string, _ any) bool { return !slices.Contains(selected, name) })
+			}
+		}
 		if len(page) > 0 {
 			body[path[strings.LastIndex(path, "/")+1:]] = page
 		}
-		if next != "" {
+		if next != "" && (fields == "" || strings.Contains(fields, "nextPageToken")) {
 			body["nextPageToken"] = next
 		}
 		Reply(w, 200, body)
@@ -80,6 +94,10 @@ func TestAnswers(t *testing.T) {
 		"fact file/plan/sharing":           "organization",
 		"fact file/deal/sharing":           "anyone",
 		"fact file/link/sharing":           "anyone",
+		"fact file/poll/sharing":           "anyone",
+		"fact file/site/sharing":           "anyone",
+		"members file/site/people":         "ana@acme.example",
+		"fact file/guest/sharing":          "unknown",
 		"fact file/none/sharing":           "unknown",
 		"principal google-workspace:101":   "bo@acme.example",
 	}.Check(t, Open("ya29.admin"))
