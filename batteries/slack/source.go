@@ -71,7 +71,7 @@ func check(r *api.Reply) error {
 		return api.Throttled(time.Minute)
 	case err == nil && body.OK && r.Status == http.StatusOK:
 		return nil
-	case body.Error == "channel_not_found" || body.Error == "user_not_found":
+	case body.Error == "channel_not_found" || body.Error == "user_not_found" || body.Error == "user_not_visible":
 		return api.Unknown(body.Error)
 	case body.Error == "missing_scope":
 		return r.Failure("the token lacks the scope " + body.Needed)

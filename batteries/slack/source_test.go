@@ -64,6 +64,8 @@ func fake(listings *atomic.Int32) http.HandlerFunc {
 			}
 			page, next := Page(listed, cursor)
 			ok(Object{"members": page, "response_metadata": Object{"next_cursor": next}})
+		case r.FormValue("user") == "UHIDDEN":
+			refuse("user_not_visible")
 		case method == "users.info" && user < 0:
 			refuse("user_not_found")
 		case method == "users.info":
@@ -105,6 +107,7 @@ func TestAnswers(t *testing.T) {
 		"fact channel/CPENDING/reach":          "outside",
 		"fact channel/CORG/reach":              "outside",
 		"fact channel/UFAR/reach":              "outside",
+		"fact channel/UHIDDEN/reach":           "unknown",
 		"fact channel/UNONE/reach":             "unknown",
 		"fact channel/C&channel=CPUBLIC/reach": "unknown",
 		"principal slack:UANA":                 "ana@acme.example",

@@ -26,7 +26,7 @@ import (
 const (
 	maxBody     = 32 << 20
 	maxAttempts = 3
-	// maxWait bounds a pause for a rate limit: an agent's call is waiting.
+	// maxWait bounds a pause for a rate limit, for a caller with no deadline.
 	maxWait = 10 * time.Second
 	// firstBackoff doubles with each attempt after a fault of the server or the network.
 	firstBackoff = 100 * time.Millisecond
@@ -181,7 +181,8 @@ func (c *Client) awaitTurn(ctx context.Context, endpoint string) error {
 	c.mu.Lock()
 	until := c.paused[endpoint]
 	c.mu.Unlock()
-	if wait := time.Until(until); wait > 0 && (wait > maxWait || !sleep(ctx, wait)) {
+	_, bounded := ctx.Deadline()
+	if wait := time.Until(until); wait > 0 && (!bounded && wait > maxWait || !sleep(ctx, wait)) {
 		return Throttled(wait)
 	}
 	return nil
