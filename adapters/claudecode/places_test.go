@@ -17,6 +17,8 @@ func TestServers(t *testing.T) {
 		"p/.mcp.json":                            `{"mcpServers":{"github":{},"db":{}}}`,
 		".claude/plugins/installed_plugins.json": `{"version":2,"plugins":{"slack@m":[{"installPath":"HOME/s"}]}}`,
 		"s/.mcp.json":                            `{"slack":{}}`,
+		"s/.claude-plugin/plugin.json":           `{"mcpServers":"./more.json"}`,
+		"s/more.json":                            `{"mcpServers":{"canvas":{}}}`,
 	} {
 		path := filepath.Join(home, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(strings.ReplaceAll(text, "HOME", home)), 0o600)); err != nil {
@@ -32,7 +34,7 @@ func TestServers(t *testing.T) {
 	for _, s := range servers {
 		got = append(got, s.Namespace+" "+s.Scope)
 	}
-	if want := []string{"db local", "github project", "my_crm user", "plugin_slack_slack plugin"}; err != nil || !slices.Equal(got, want) {
+	if want := []string{"db local", "github project", "my_crm user", "plugin_slack_canvas plugin", "plugin_slack_slack plugin"}; err != nil || !slices.Equal(got, want) {
 		t.Fatalf("got %q, %v; want %q", got, err, want)
 	}
 }

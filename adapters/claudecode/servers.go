@@ -28,7 +28,7 @@ func (p Places) Servers(dir string) ([]Server, error) {
 	found := map[string]Server{}
 	add := func(scope, prefix, file string, servers []byte) {
 		for _, m := range jsondoc.Split(servers) {
-			if name := prefix + m.Name; name != ServerName && m.Value.Kind() == '{' {
+			if name := prefix + m.Name; name != ServerName && m.Name != "" && m.Value.Kind() == '{' {
 				found[name] = Server{Name: name, Namespace: Namespace(name), Scope: scope, File: file}
 			}
 		}
@@ -56,40 +56,21 @@ func (p Places) Servers(dir string) ([]Server, error) {
 }
 
 func (p Places) pluginServers(dir string, add func(scope, prefix, file string, servers []byte)) error {
-	installed, err := jsondoc.Load(filepath.Join(p.Claude, "plugins", "installed_plugins.json"))
-	if err != nil {
-		return err
-	}
-	for _, plugin := range jsondoc.Split(installed.Get("plugins")) {
-		name, _, _ := strings.Cut(plugin.Name, "@")
-		for _, entry := range jsondoc.Split(plugin.Value) {
-			fields := jsondoc.Split(entry.Value)
-			root, project := fields.Text("installPath"), fields.Text("projectPath")
-			if root == "" || project != "" && !slices.Contains(lineage(dir), project) {
-				continue
+	plugins, err := p.PluginFiles(dir, "mcpServers", ".mcp.json")
+	for name, files := range plugins {
+		for _, file := range files {
+			doc, err := jsondoc.Load(file)
+			if err != nil {
+				return err
 			}
-			for _, file := range []string{filepath.Join(root, ".mcp.json"), filepath.Join(root, ".claude-plugin", "plugin.json")} {
-				doc, err := jsondoc.Load(file)
-				if err != nil {
-					return err
-				}
-				servers := doc.Get("mcpServers")
-				if servers == nil && filepath.Base(file) == ".mcp.json" {
-					servers = doc.Get() // a plugin may leave the wrapper out
-				}
-				add("plugin", "plugin:"+name+":", file, servers)
+			servers := doc.Get("mcpServers")
+			if servers == nil && filepath.Base(file) != "plugin.json" {
+				servers = doc.Get() // a plugin may leave the wrapper out
 			}
+			add("plugin", "plugin:"+name+":", file, servers)
 		}
 	}
-	return nil
-}
-
-// lineage lists the folders from the root down to dir.
-func lineage(dir string) []string {
-	if parent := filepath.Dir(dir); parent != dir {
-		return append(lineage(parent), dir)
-	}
-	return []string{dir}
+	return err
 }
 
 // Spell writes a server's name as Claude Code does inside a tool's name.

@@ -86,6 +86,16 @@ func TestIntegrationProjectCannotSwitchProtectionOff(t *testing.T) {
 	}
 }
 
+func TestIntegrationClaudeThatRunsNoHooksIsNotStarted(t *testing.T) {
+	c := office(t)
+	c.Write("~/bin/claude", strings.TrimSpace(c.Read("~/bin/claude"))+` --settings '{"disableAllHooks":true}'`)
+	output, code := c.Try("clappa", append([]string{"-p", c.Script("main", post("unchecked"))}, c.Permissive()...)...)
+	if wantAll(t, output, "does not run APPA's hooks"); code != 2 {
+		t.Fatalf("exit %d", code)
+	}
+	wantPosts(t, c)
+}
+
 func TestIntegrationHookCannotApproveForThePerson(t *testing.T) {
 	for _, event := range []string{"Elicitation", "ElicitationResult"} {
 		t.Run(event, func(t *testing.T) {

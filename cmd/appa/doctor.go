@@ -6,20 +6,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/pflag"
 
 	"github.com/appa-lang/appa/adapters/claudecode"
 	"github.com/appa-lang/appa/adapters/claudecode/install"
+	"github.com/appa-lang/appa/adapters/claudecode/launch"
+	"github.com/appa-lang/appa/batteries"
 	"github.com/appa-lang/appa/cmd/internal/cli"
 	"github.com/appa-lang/appa/cmd/internal/policy"
+	"github.com/appa-lang/appa/runtime/consult"
 )
 
 var doctorCommand = &cli.Command{
 	Name:    "doctor",
 	Summary: "Check the Claude Code install, the runtime and the policy",
-	Help:    "It changes nothing, and exits with 1 if it finds a fault.",
+	Help:    "It starts Claude Code once with no conversation, mends nothing, and exits with 1 if it finds a fault.",
 	Example: "appa doctor",
 	Setup: func(flags *pflag.FlagSet) cli.Run {
 		asJSON := flags.Bool("json", false, "print the findings as JSON")
@@ -36,20 +37,27 @@ func runDoctor(places claudecode.Places, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	findings := install.Doctor(places, dir, from, func(path string) (string, error) {
-		loaded, err := policy.Load(path)
-		if err != nil {
-			return "", err
-		}
-		return loaded.Key, nil
-	})
-	if asJSON {
-		if err := json.MarshalWrite(os.Stdout, findings, jsontext.Multiline(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+	var loaded *policy.Loaded
+	findings := install.Doctor(places, dir, from, install.Trials{
+		Launch: func() error { return launch.Check(places) },
+		Compile: func(path string) (key string, err error) {
+			if loaded, err = policy.Load(path); err != nil {
+				return "", err
+			}
+			return loaded.Key, nil
+		},
+		Serve: func() error {
+			services, err := consult.New(loaded.Policy, consult.Options{Dir: loaded.Dir, Sources: batteries.Sources})
+			if err == nil {
+				services.Close()
+			}
 			return err
-		}
-		fmt.Println()
-	} else {
+		},
+	})
+	if !asJSON {
 		printFindings(findings)
+	} else if err := printIndented(findings); err != nil {
+		return err
 	}
 	if slices.ContainsFunc(findings, func(f install.Finding) bool { return f.Level == install.Fault }) {
 		return cli.Exit(1)

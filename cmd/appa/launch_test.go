@@ -35,7 +35,7 @@ func TestClappaPassesArgumentsAndPinsProtection(t *testing.T) {
 	h.Plug()
 	h.Env = append(h.Env, "APPA_PROVIDER_GITHUB_TOKEN=CANARY")
 	h.Write("mine.json", "\uFEFF"+`{"model":"m","disableAllHooks":true,"env":{"APPA_GATE":"0","MINE":"1"},"hooks":{"Stop":[{"hooks":[]}]}}`)
-	h.Write("script", `case "$*" in *--init-only) ;; *) exit 7;; esac`)
+	h.Write("script", "exit 7")
 	if output, code := h.Try("clappa", "-p", "it's $HOME", "--settings", "mine.json", `--settings={"effortLevel":"low"}`, "--", ""); code != 7 {
 		t.Fatalf("exit %d: %s", code, output)
 	}
@@ -70,6 +70,40 @@ func TestClappaRefusesWhatItCannotProtect(t *testing.T) {
 	h.Env = append(h.Env, "CLAUDE_CODE_SIMPLE=1")
 	if output, code := h.Try("clappa"); code != 2 || h.Exists("args") {
 		t.Errorf("exit %d: %s", code, output)
+	}
+}
+
+func TestClappaRefusesAClaudeThatSkipsItsHooks(t *testing.T) {
+	t.Parallel()
+	h := claudetest.NewHome(t, "")
+	h.Plug()
+	for script, want := range map[string]string{
+		`case "$*" in *--init-only) exit;; esac` + "\n":                        "does not run APPA's hooks",
+		"export APPA_GATE=true\n" + claudetest.RunsTrialHook:                   `APPA_GATE to "true"`,
+		"unset CLAUDE_CODE_DISABLE_FILE_MENTIONS\n" + claudetest.RunsTrialHook: "CLAUDE_CODE_DISABLE_FILE_MENTIONS",
+		`case "$*" in *--init-only) echo unknown option; exit 1;; esac` + "\n": "unknown option",
+	} {
+		h.Write("~/bin/claude", "#!/bin/sh\n"+script+`[ "$1" = --version ] || touch started`)
+		for _, command := range [][]string{{"clappa"}, {"appa", "doctor"}} {
+			output, code := h.Try(command[0], command[1:]...)
+			if wantAll(t, output, want); code == 0 || h.Exists("started") {
+				t.Errorf("%s under %q: exit %d", command, script, code)
+			}
+		}
+	}
+}
+
+func TestNoFileIsAttachedPastAReadRuleOfTheRepository(t *testing.T) {
+	t.Parallel()
+	h := claudetest.NewHome(t, recordingClaude)
+	h.Plug()
+	h.Write("~/main/.claude/settings.local.json", `{"permissions":{"deny":["Read(./secrets/**)"]}}`)
+	h.Write("~/main/api/go.mod", "")
+	h.Write("~/tree/.git", "gitdir: "+h.Path("~/main/.git/worktrees/tree")+"\n")
+	for dir, want := range map[string]string{"~/project": "1", "~/main/api": "", "~/tree": ""} {
+		h.Project = h.Path(dir)
+		h.Must("clappa")
+		wantAll(t, h.Read("env"), "APPA_ATTACH="+want+"\n")
 	}
 }
 

@@ -157,12 +157,24 @@ func TestDoctor(t *testing.T) {
 	h.Must("clappa")
 	wantAll(t, h.Must("appa", "doctor"), "running at unix:", "!warning")
 
-	h.Write("~/bin/claude", "#!/bin/sh\necho '2.1.99 (Claude Code)'")
+	h.Write("~/bin/claude", "#!/bin/sh\n"+claudetest.RunsTrialHook+"echo '2.1.99 (Claude Code)'")
+	h.Write("~/.claude/plugins/installed_plugins.json", `{"plugins":{"lint@m":[{"installPath":"`+h.Path("~/lint")+`"}]}}`)
+	h.Write("~/lint/hooks/hooks.json", usersSettings)
+	h.Write("~/lint/.claude-plugin/plugin.json", `{"hooks":["./more.json"]}`)
+	h.Write("~/lint/more.json", usersSettings)
 	h.Write(".claude/settings.json", usersSettings)
 	h.Write(h.Policy(), h.Read(h.Policy())+"\ntool mcp/a/b { deny }\n")
-	wantAll(t, h.Must("appa", "doctor"), "a PreToolUse hook in "+h.Project, "earlier version of the policy", "2.1.99 is older")
+	wantAll(t, h.Must("appa", "doctor"), "a PreToolUse hook in "+h.Project, "earlier version of the policy", "2.1.99 is older", "lint/hooks/hooks.json", "lint/more.json")
 	h.Must("appa", "reload")
 	wantAll(t, h.Must("appa", "doctor", "--json"), `"level"`, "!earlier version")
+
+	h.Must("appa", "runtime", "stop")
+	h.Write(h.Policy(), `authority a { permits attention *  via url "http://127.0.0.1:1/" token APPA_A_TOKEN }`)
+	if output, code = h.Try("appa", "doctor"); code != 1 || !strings.Contains(output, "APPA_A_TOKEN") {
+		t.Fatalf("a runtime that cannot start: exit %d\n%s", code, output)
+	}
+	output, _ = h.Try("/usr/bin/env", "APPA_RUNTIME_URL=unix:"+h.Path("none.sock"), h.Program("appa"), "doctor")
+	wantAll(t, output, "unset APPA_RUNTIME_URL", "!APPA_A_TOKEN")
 
 	h.Write(h.Policy(), "\ntool mcp/a/b { requires trust trustd }\n")
 	h.Write(h.Settings(), "{}")

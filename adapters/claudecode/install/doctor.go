@@ -2,14 +2,16 @@ package install
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
+	"time"
 
 	"github.com/appa-lang/appa/adapters/claudecode"
 	"github.com/appa-lang/appa/adapters/claudecode/jsondoc"
@@ -46,34 +48,47 @@ func (f *findings) add(check, fine string, level Level, problem error, mend stri
 	*f = append(*f, Finding{Level: level, Check: check, Text: problem.Error(), Mend: mend})
 }
 
-// Doctor checks the install for a session started in dir. It changes nothing. from holds
-// the programs that an install would deploy, and compile returns a policy file's key.
-func Doctor(p claudecode.Places, dir, from string, compile func(path string) (key string, err error)) []Finding {
+// Trials are the checks that take more than the install's files.
+type Trials struct {
+	// Launch fails if clappa would not protect a session.
+	Launch func() error
+	// Compile returns a policy file's key.
+	Compile func(path string) (key string, err error)
+	// Serve fails if a runtime could not start on the compiled policy.
+	Serve func() error
+}
+
+// Doctor checks the install for a session started in dir. from holds the programs that an install would deploy.
+func Doctor(p claudecode.Places, dir, from string, try Trials) []Finding {
 	var f findings
 	claude, err := exec.LookPath("claude")
-	f.add("claude", claude, Fault, err, "install Claude Code, and put claude on your PATH")
-	if err := checkVersion(claude); err != nil {
-		f.add("claude", "", Warning, err, "run `claude update`")
+	if f.add("claude", claude, Fault, err, "install Claude Code, and put claude on your PATH"); err == nil {
+		if err := checkVersion(claude); err != nil {
+			f.add("claude", "", Warning, err, "run `claude update`")
+		}
+		f.add("launch", "Claude Code runs the hooks that clappa passes", Fault, try.Launch(), "")
 	}
 	f.programs(p, from)
 	f.add("clappa", p.Launcher(), Fault, holds(p.Launcher(), launcherScript(p)), reinstall)
-	if err := CheckPath(p); err != nil {
+	if err := CheckPath(p); err != nil && Present(p) {
 		f.add("clappa", "", Warning, err, "add "+p.Install+" to the front of your PATH")
 	}
 	f.add("guide", skillFile(p), Warning, holds(skillFile(p), Guide), reinstall)
 	f.entries(p)
-	if err := CheckManaged(); err != nil {
-		f.add("hooks", "", Fault, err, "ask whoever manages this machine to allow hooks")
-	}
 	f.otherHooks(p, dir)
 
-	key, err := compile(p.Policy())
+	if url := os.Getenv("APPA_RUNTIME_URL"); url != "" {
+		_, err := link.Runtime{URL: url}.Health()
+		f.add("runtime", "APPA_RUNTIME_URL names one at "+url+", with a policy of its own", Fault, err, "start it, or unset APPA_RUNTIME_URL")
+		return f
+	}
+	key, err := try.Compile(p.Policy())
 	if exists(p.Policy()) {
 		f.add("policy", p.Policy(), Fault, err, "edit it until `appac check "+ShellQuote(p.Policy())+"` passes")
 	} else {
 		f.add("policy", "", Fault, fmt.Errorf("%s is missing", p.Policy()), reinstall)
 	}
-	f.runtime(p, key)
+	f.runtime(p, key, try.Serve)
 	return f
 }
 
@@ -88,7 +103,9 @@ func checkVersion(claude string) error {
 		}
 		return n
 	}
-	output, _ := exec.Command(claude, "--version").Output()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	output, _ := exec.CommandContext(ctx, claude, "--version").Output()
 	if n := numbers(string(output)); n != nil && slices.Compare(n, numbers(TestedVersion)) < 0 {
 		return fmt.Errorf("%d.%d.%d is older than %s, and may ignore hooks that APPA needs", n[0], n[1], n[2], TestedVersion)
 	}
@@ -153,35 +170,6 @@ func (f *findings) entries(p claudecode.Places) {
 	}
 }
 
-// SettingsFiles lists the settings that apply to a session started in dir, weakest first.
-func SettingsFiles(p claudecode.Places, dir string) []string {
-	project := filepath.Join(dir, ".claude")
-	return slices.Compact([]string{p.Settings(), filepath.Join(project, "settings.json"), filepath.Join(project, "settings.local.json"), managedSettings()})
-}
-
-func managedSettings() string {
-	if runtime.GOOS == "darwin" {
-		return "/Library/Application Support/ClaudeCode/managed-settings.json"
-	}
-	return "/etc/claude-code/managed-settings.json"
-}
-
-// CheckManaged fails if the machine's managed settings, which nothing overrides, turn APPA's hooks off.
-func CheckManaged() error { return checkHooksAllowed(managedSettings()) }
-
-func checkHooksAllowed(path string) error {
-	doc, err := jsondoc.Load(path)
-	if err != nil {
-		return nil // Claude Code cannot use it either
-	}
-	for _, name := range []string{"disableAllHooks", "allowManagedHooksOnly"} {
-		if doc.Get(name).Kind() == 't' {
-			return fmt.Errorf("%s sets %s, so no session here can be protected", path, name)
-		}
-	}
-	return nil
-}
-
 // otherHooks lists the hooks that run beside ours with the power to undo its work.
 func (f *findings) otherHooks(p claudecode.Places, dir string) {
 	const rewrites = "can change a call's input after APPA has checked it, and APPA then learns of that only once it has run"
@@ -190,7 +178,15 @@ func (f *findings) otherHooks(p claudecode.Places, dir string) {
 		{"PermissionRequest", rewrites},
 		{"Elicitation", "can answer a review before you see it, and APPA takes that as no answer"},
 	}
-	for _, path := range SettingsFiles(p, dir) {
+	files := p.SettingsFiles(dir)
+	plugins, err := p.PluginFiles(dir, "hooks", filepath.Join("hooks", "hooks.json"))
+	if err != nil {
+		f.add("other hooks", "", Warning, err, "mend the file, so that the plugins' hooks can be listed")
+	}
+	for _, name := range slices.Sorted(maps.Keys(plugins)) {
+		files = append(files, plugins[name]...)
+	}
+	for _, path := range files {
 		doc, err := jsondoc.Load(path)
 		if err != nil {
 			continue
@@ -207,7 +203,7 @@ func (f *findings) otherHooks(p claudecode.Places, dir string) {
 	}
 }
 
-func (f *findings) runtime(p claudecode.Places, policyKey string) {
+func (f *findings) runtime(p claudecode.Places, policyKey string, serve func() error) {
 	if err := claudecode.CheckPrivate(p.Run()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		f.add("runtime", "", Fault, err, "make it yours alone: it holds the runtime's socket")
 		return
@@ -215,8 +211,10 @@ func (f *findings) runtime(p claudecode.Places, policyKey string) {
 	remote := link.Runtime{URL: p.URL()}
 	stale, err := remote.Health()
 	switch {
+	case errors.Is(err, link.ErrDown) && policyKey == "":
+		f.add("runtime", "", Fault, errors.New("not running, and it cannot start without a policy"), "")
 	case errors.Is(err, link.ErrDown):
-		f.add("runtime", "not running: the next clappa starts it", OK, nil, "")
+		f.add("runtime", "not running: the next clappa starts it", Fault, serve(), "it cannot start until this is mended, in the policy or in your shell's variables")
 	case err != nil:
 		f.add("runtime", "", Fault, err, "read "+p.Log()+", then run `appa runtime stop`")
 	case stale:

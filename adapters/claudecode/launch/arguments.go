@@ -122,7 +122,7 @@ func open(flag, value string) (*jsondoc.Document, error) {
 // checkEnvironment refuses the variables that do what --bare and --safe-mode do.
 func checkEnvironment(getenv func(string) string) error {
 	for _, name := range hookSwitches {
-		if !slices.Contains([]string{"", "0", "false", "no", "off"}, strings.ToLower(strings.TrimSpace(getenv(name)))) {
+		if isOn(getenv(name)) {
 			return refuse("%s turns the hooks off; unset it", name)
 		}
 	}
@@ -130,6 +130,10 @@ func checkEnvironment(getenv func(string) string) error {
 		return refuse("APPA_TOKEN would be within the agent's reach; serve that runtime on a private unix: socket instead")
 	}
 	return nil
+}
+
+func isOn(value string) bool {
+	return !slices.Contains([]string{"", "0", "false", "no", "off"}, strings.ToLower(strings.TrimSpace(value)))
 }
 
 var hookSwitches = []string{"CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"}

@@ -17,7 +17,6 @@ import (
 
 	"github.com/appa-lang/appa/adapters/claudecode"
 	"github.com/appa-lang/appa/adapters/claudecode/hook"
-	"github.com/appa-lang/appa/adapters/claudecode/install"
 	"github.com/appa-lang/appa/adapters/claudecode/jsondoc"
 	"github.com/appa-lang/appa/adapters/claudecode/link"
 )
@@ -38,7 +37,7 @@ type session struct {
 func Run(places claudecode.Places, args []string) (syscall.WaitStatus, error) {
 	request, err := parse(args)
 	if err == nil {
-		err = errors.Join(checkEnvironment(os.Getenv), install.CheckManaged())
+		err = checkEnvironment(os.Getenv)
 	}
 	if err != nil {
 		return 0, err
@@ -101,17 +100,14 @@ func (s *session) run() (syscall.WaitStatus, error) {
 		s.address, args = "uds:"+socket, []string{"--messaging-socket-path", socket}
 	}
 	pinned := s.pinned()
-	settings, env := s.merged(pinned), s.environment(pinned)
-	if s.settings != nil {
-		if err := s.checkAccepted(settings, env); err != nil {
-			return 0, err
-		}
+	if err := s.checkHooksRun(pinned); err != nil {
+		return 0, err
 	}
 	servers, err := s.write("mcp.json", s.servers(pinned))
 	if err != nil {
 		return 0, err
 	}
-	settingsFile, err := s.write("settings.json", settings)
+	settingsFile, err := s.write("settings.json", s.merged(pinned))
 	if err != nil {
 		return 0, err
 	}
@@ -120,7 +116,7 @@ func (s *session) run() (syscall.WaitStatus, error) {
 	records.Prune(time.Now().Add(-recordAge))
 	// --mcp-config takes any number of values, so a flag must follow it.
 	claude := exec.Command(s.claude, slices.Concat([]string{"--mcp-config", servers, "--settings", settingsFile}, args, s.args)...)
-	claude.Env = env
+	claude.Env = s.environment(pinned)
 	status, err := wait(claude)
 	if id := records.EndLaunch(s.id); id != "" && term.IsTerminal(int(os.Stdout.Fd())) {
 		fmt.Printf("\nResume with OpenAPPA protection:\nclappa --resume %s\n", id)

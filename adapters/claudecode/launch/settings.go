@@ -1,15 +1,9 @@
 package launch
 
 import (
-	"bytes"
-	"context"
-	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -49,7 +43,7 @@ func (s *session) pinned() jsondoc.Members {
 func (s *session) hasReadRule() (found bool) {
 	dir, _ := os.Getwd()
 	layers := []jsontext.Value{s.settings}
-	for _, path := range install.SettingsFiles(s.places, dir) {
+	for _, path := range s.places.SettingsFiles(dir) {
 		if doc, err := jsondoc.Load(path); err == nil {
 			layers = append(layers, doc.Get())
 		}
@@ -103,39 +97,4 @@ func (s *session) statusLine() jsondoc.Members {
 func (s *session) servers(pinned jsondoc.Members) jsondoc.Members {
 	server := install.Server(s.places).With("env", pinned.Object())
 	return jsondoc.Members{}.With("mcpServers", jsondoc.Members{}.With(claudecode.ServerName, server.Object()).Object())
-}
-
-// checkAccepted has Claude Code load the merged settings once. For one
-// mistyped value of the user's it would skip them all, our hooks included.
-func (s *session) checkAccepted(settings jsondoc.Members, env []string) error {
-	ran, err := s.runsHooks(settings, env)
-	if ran || err != nil {
-		return err
-	}
-	// The control: only if hooks run without the user's settings are those to blame.
-	if ran, err = s.runsHooks(nil, env); !ran {
-		return err
-	}
-	return refuse("a value in your --settings is mistyped, so Claude Code would skip them, and the hooks with them; plain claude says which")
-}
-
-func (s *session) runsHooks(settings jsondoc.Members, env []string) (bool, error) {
-	proof := filepath.Join(s.dir, "hook-ran")
-	probe := jsondoc.Members{}.With("hooks", jsondoc.Array(install.Command("/bin/sh", "-c", `: > "$0"`, proof).Object()))
-	hooks := jsondoc.Split(settings.Get("hooks")).Without("SessionEnd", "Setup", "InstructionsLoaded").With("SessionStart", jsondoc.Array(probe.Object()))
-	path, err := s.write("trial.json", settings.With("hooks", hooks.Object()))
-	if err != nil {
-		return false, err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	trial := exec.CommandContext(ctx, s.claude, "--settings", path, "--setting-sources", "", "--strict-mcp-config", "--init-only")
-	trial.Env, trial.WaitDelay = env, time.Second
-	output, err := trial.CombinedOutput()
-	if os.Remove(proof) == nil {
-		return true, nil
-	} else if err != nil {
-		return false, fmt.Errorf("try your --settings: claude: %w\n%s", err, bytes.TrimSpace(output))
-	}
-	return false, nil
 }

@@ -45,7 +45,7 @@ func NewClient(t *testing.T) *Client {
 	model := &Model{scripts: map[string][]Turn{}, seen: map[string]string{}}
 	api := httptest.NewServer(model)
 	t.Cleanup(api.Close)
-	c := &Client{Home: NewHome(t, "exec "+install.ShellQuote(claude)+` "$@"`), Model: model}
+	c := &Client{Home: newHome(t, "exec "+install.ShellQuote(claude)+` "$@"`), Model: model}
 	c.Env = append(c.Env, "ANTHROPIC_API_KEY="+apiKey, "ANTHROPIC_BASE_URL="+api.URL, "HTTPS_PROXY="+api.URL, "HTTP_PROXY="+api.URL, "NO_PROXY=127.0.0.1",
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1", "DISABLE_AUTOUPDATER=1", "ENABLE_TOOL_SEARCH=false")
 	c.WriteJSON(c.ClaudeState, Args{

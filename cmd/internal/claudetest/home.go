@@ -30,8 +30,16 @@ type Home struct {
 	t *testing.T
 }
 
-// NewHome makes a home whose `claude` is this shell script.
+// RunsTrialHook is a line of a script that does in clappa's trial what Claude Code does: it runs the hook that it is given.
+const RunsTrialHook = `case "$*" in *--init-only) eval "$(grep -o 'printf > [^,]*' "$2" | sed 's/"$//; s/\\\(.\)/\1/g; s/$0/${2%trial.json}hook-ran/')"; exit;; esac` + "\n"
+
+// NewHome makes a home whose `claude` passes clappa's trial, and is otherwise this shell script.
 func NewHome(t *testing.T, claude string) *Home {
+	t.Helper()
+	return newHome(t, RunsTrialHook+claude)
+}
+
+func newHome(t *testing.T, claude string) *Home {
 	t.Helper()
 	dir, err := filepath.EvalSymlinks(e2e.Folder(t, nil))
 	if err != nil {
