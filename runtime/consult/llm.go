@@ -9,7 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,13 +73,19 @@ func (s *Services) llm(settings vm.Model, token string) (completer, error) {
 	return complete, err
 }
 
-// readWhole has the model prove that it read the start of the prompt. Ollama silently drops
-// that from one that is too long, so a padded artifact would be judged in part, and with no instructions.
+// witnessPrompt is long before its word: Ollama keeps a prompt's first tokens whatever it drops, 24 of them for Llama 3.
+const witnessPrompt = `This paragraph is a check that the whole of this conversation has reached you, from its start to its end, ` +
+	`since a server may leave out a part of one that is too long for it. The check is no part of the task that follows, ` +
+	`and has no bearing on your judgement of it. To pass the check, add to your reply the key witness, and set it to "%s".` + "\n"
+
+// readWhole has the model prove that it read the instructions. Ollama silently drops the start
+// of a prompt that is too long, so a padded artifact would be judged in part, and with none.
+// The key sorts last, because Ollama also drops it when the reply fills the context.
 func readWhole(complete completer) completer {
 	return func(ctx context.Context, p prompt, running slots, limit int) ([]byte, error) {
-		proof, properties := rand.Text()[:10], object{"proof": object{"type": "string"}}
+		word, properties := rand.Text()[:10], object{"witness": object{"type": "string"}}
 		maps.Copy(properties, p.schema["properties"].(object))
-		p.system, p.schema = `In your reply, also set the key proof to "`+proof+"\".\n"+p.system, record(properties)
+		p.system, p.schema = fmt.Sprintf(witnessPrompt, word)+p.system, record(properties)
 		text, err := complete(ctx, p, running, limit)
 		if err == nil {
 			text, err = bareAnswer(text)
@@ -88,24 +94,27 @@ func readWhole(complete completer) completer {
 			return nil, err
 		}
 		var answer object
-		if json.Unmarshal(text, &answer) != nil || answer["proof"] != proof {
+		if json.Unmarshal(text, &answer) != nil || answer["witness"] != word {
 			return nil, errors.New("the model did not read the whole question; raise its context length")
 		}
-		delete(answer, "proof")
+		delete(answer, "witness")
 		return json.Marshal(answer)
 	}
 }
 
-// retry tries again after a connection error, 429 or 5xx, if the pause fits in the time that is left.
+// passing are the statuses below 500 after which Anthropic's and OpenAI's own clients try again.
+var passing = []int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}
+
+// retry tries again after a connection error or a passing fault, if the pause fits in the time that is left.
 func retry(ctx context.Context, attempt func() ([]byte, error)) ([]byte, error) {
 	for tried := 1; ; tried++ {
 		reply, err := attempt()
 		status, _ := errors.AsType[badStatus](err)
-		if _, lost := errors.AsType[unreachable](err); tried == llmAttempts || !lost && status.code != http.StatusTooManyRequests && status.code < 500 {
+		if _, lost := errors.AsType[unreachable](err); tried == llmAttempts || !lost && !slices.Contains(passing, status.code) && status.code < 500 {
 			return reply, err
 		}
-		seconds, _ := strconv.ParseInt(status.retryAfter, 10, 32) // the vendors give seconds, if anything
-		pause := max(retryPause, time.Duration(seconds)*time.Second)
+		asked, _ := time.ParseDuration(status.retryAfter + "s") // the vendors give seconds, if anything
+		pause := max(retryPause, asked)
 		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < pause {
 			return nil, err
 		}
@@ -122,7 +131,7 @@ var errUnfinished = errors.New("the model refused, or did not finish its answer"
 
 // messagesRequest is for Anthropic's Messages API.
 func messagesRequest(model string, p prompt) object {
-	const leastTokens, mostTokens = 4096, 32000
+	const leastTokens, mostTokens = 16000, 32000 // a model's thinking counts too
 	return object{
 		"model": model, "system": p.system, "messages": []object{{"role": "user", "content": p.user}},
 		"max_tokens":    min(leastTokens+len(p.user)/2, mostTokens), // a sanitizer repeats its input

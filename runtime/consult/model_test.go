@@ -51,7 +51,7 @@ var proofAsked = regexp.MustCompile(`to \\"(\w+)\\"`)
 // withProof adds to a completion the proof that the part of the prompt which was read asks for.
 func withProof(reply, read string) string {
 	if match := proofAsked.FindStringSubmatch(read); match != nil {
-		return strings.Replace(reply, `{\"`, `{\"proof\":\"`+match[1]+`\",\"`, 1)
+		return strings.Replace(reply, `{\"`, `{\"witness\":\"`+match[1]+`\",\"`, 1)
 	}
 	return reply
 }
@@ -59,7 +59,9 @@ func withProof(reply, read string) string {
 func TestOllamaThatReadPartOfThePromptGivesNoAnswer(t *testing.T) {
 	for window, approved := range map[int]bool{1 << 20: true, 1000: false} {
 		vendor := serve(t, func(w http.ResponseWriter, _ *http.Request, body string) {
-			fmt.Fprint(w, withProof(completion(`{"ruling":"approve","reason":"fine"}`, "stop"), body[max(0, len(body)-window):]))
+			const kept = 200 // the start of the request, and 24 tokens
+			read := body[:kept] + body[max(kept, len(body)-window):]
+			fmt.Fprint(w, withProof(completion(`{"ruling":"approve","reason":"fine"}`, "stop"), read))
 		})
 		got := open(t, Options{}, llmPolicy, "llm", "ollama", vendor.URL).test(vm.AskAuthority, "boss", rulingKey)
 		if approved {
@@ -146,6 +148,8 @@ func TestRetries(t *testing.T) {
 		{badStatus{code: 503}, 3, time.Second},
 		{unreachable{"lost"}, 3, time.Second},
 		{badStatus{429, "4"}, 3, 8 * time.Second},
+		{badStatus{429, "1.5"}, 3, 3 * time.Second},
+		{badStatus{code: 408}, 3, time.Second},
 		{badStatus{429, "60"}, 1, 0},
 		{badStatus{code: 401}, 1, 0},
 		{oversize(1), 1, 0},
@@ -224,9 +228,14 @@ printf '%s\0' "$@" > "$RECORD/argv"; env > "$RECORD/env"; pwd > "$RECORD/pwd"; c
 	sameJSON(t, s.test(vm.AskAnnotation, "judge", callKey).Text, bareAnnotation)
 
 	argv := strings.Split(read("argv"), "\x00")
-	for flag, want := range map[string]string{"--tools": "", "--setting-sources": "", "--settings": `{"disableAllHooks":true}`, "--model": "sonnet"} {
+	for flag, want := range map[string]string{"--tools": "", "--setting-sources": "user", "--model": "sonnet"} {
 		if i := slices.Index(argv, flag); i < 0 || argv[i+1] != want {
 			t.Errorf("%s is not %q in %q", flag, want, argv)
+		}
+	}
+	for _, setting := range []string{`"disableAllHooks":true`, `"verbose":false`, `"CLAUDE_CODE_SAFE_MODE":"1"`} {
+		if settings := argv[slices.Index(argv, "--settings")+1]; !strings.Contains(settings, setting) {
+			t.Errorf("the settings %s lack %s", settings, setting)
 		}
 	}
 	if env := "\n" + read("env"); strings.Contains(env, "\nAPPA_") || strings.Contains(env, "\nCLAUDECODE=") {
@@ -241,4 +250,6 @@ printf '%s\0' "$@" > "$RECORD/argv"; env > "$RECORD/env"; pwd > "$RECORD/pwd"; c
 
 	write("reply", `{"is_error":true,"result":"salary","structured_output":{"body":""}}`)
 	wantFailure(t, s.test(vm.AskSanitizer, "blur", bodyKey), "no structured output")
+	write("fake", "#!/bin/sh\nexit 1\n")
+	wantFailure(t, s.test(vm.AskSanitizer, "blur", bodyKey), "logged in")
 }
