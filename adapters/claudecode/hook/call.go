@@ -90,7 +90,7 @@ func (h *handler) call() error {
 			return err
 		}
 	}
-	return h.own.write(callRecord, c.id, c.record().Object())
+	return h.own.write(callRecord, c.id, h.withSettings(c, c.record()).Object())
 }
 
 // unprotectable says why no policy can make the call safe, if that is so.
@@ -124,7 +124,7 @@ func (h *handler) judge(c *toolCall) error {
 	case wire.DenyCall:
 		h.answer.deny = orElse(reply.Feedback)
 		h.showLongCall(reply.Review)
-		return nil
+		return h.noteAttention(*c, reply.Reasons)
 	case wire.PassControl:
 		h.answer.allow = true
 		return nil

@@ -293,13 +293,14 @@ func TestReviewerCanReadTheWholeCall(t *testing.T) {
 	}
 }
 
-func TestTaskOfAnEarlierConversationBringsItsLabel(t *testing.T) {
+func TestMonitorsEventsBringItsPresentLabel(t *testing.T) {
 	r := newRig(t)
+	observed := `tool_call Monitor observed {"command":"tail -f x"}`
 	event := `"prompt":"<task-notification><task-id>m1</task-id><event>x</event>"`
 	r.hook("PostToolUse", `"tool_name":"Monitor","tool_use_id":"m","tool_input":{"command":"tail -f x"},"tool_response":{"taskId":"m1"}`)
 	r.hook("UserPromptSubmit", event)
 	r.hook("UserPromptSubmit", event, `"session_id":"cleared"`)
-	r.expect("tool_result Monitor m success", "prompt", `tool_call Monitor observed {"command":"tail -f x"}`, "prompt")
+	r.expect("tool_result Monitor m success", observed, "prompt", observed, "prompt")
 }
 
 func TestOnlyATrajectorysOwnTaskIsMarked(t *testing.T) {

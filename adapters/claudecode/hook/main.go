@@ -135,6 +135,8 @@ func (h *handler) handle() (err error) {
 		return h.childStop()
 	case "Stop", "StopFailure":
 		return h.turnEnd()
+	case "ConfigChange":
+		return h.configChange()
 	case "ElicitationResult":
 		return h.witnessReview()
 	}

@@ -14,13 +14,16 @@ func (h *handler) result() error {
 	if ran.tool == "" || ran.arguments == nil {
 		return errors.New("the hook's input has no tool_name or tool_input")
 	}
-	judged := ran
-	if record := jsondoc.Split(h.own.read(callRecord, ran.id)); record != nil {
+	judged, record := ran, jsondoc.Split(h.own.read(callRecord, ran.id))
+	if record != nil {
 		judged = recordedCall(record)
 	}
 	if h.in.event == "PermissionDenied" {
 		return h.closeUnreported(judged, h.in.Text("reason"))
 	}
+
+	// While the call's record stands, as configChange may be looking for it.
+	unchecked := h.checkSettings(record)
 
 	// Until this record is gone, the batch check takes the raw output as delivered.
 	rewritten := !jsondoc.Equal(judged.arguments, ran.arguments)
@@ -29,7 +32,7 @@ func (h *handler) result() error {
 			return err
 		}
 	}
-	if err := errors.Join(h.noteWatched(ran, judged.cwd), h.noteTask(ran)); err != nil {
+	if err := errors.Join(unchecked, h.noteWatched(ran, judged.cwd), h.noteTask(ran), h.noteTaskOutput(ran)); err != nil {
 		return err
 	}
 	var err error
@@ -167,6 +170,7 @@ func (h *handler) replace(r replacement) {
 func (h *handler) batch() error {
 	var exposed []error
 	var unreported []toolCall
+	var unchecked error
 	shown := map[string]string{} // by call id
 	for _, entry := range jsondoc.Split(h.in.Get("tool_calls")) {
 		delivered := jsondoc.Split(entry.Value)
@@ -175,7 +179,7 @@ func (h *handler) batch() error {
 			// Its result's hook may have died, and then only this text says which files a search has shown.
 			c := recordedCall(record)
 			jsondoc.Strings(delivered.Get("tool_response"), func(text string) { shown[c.id] += text + "\n" })
-			unreported = append(unreported, c)
+			unreported, unchecked = append(unreported, c), errors.Join(unchecked, h.checkSettings(record))
 		}
 		if h.own.has(resultRecord, id) {
 			exposed = append(exposed, h.expose(resultRecord, id))
@@ -188,7 +192,7 @@ func (h *handler) batch() error {
 		h.answer.block = "OpenAPPA stopped this turn: it could not keep a tool's raw output out of the conversation. " +
 			"The model has not seen it yet. It goes out with your next prompt, and counts as read; /clear or /rewind discards it."
 	}
-	if err := errors.Join(append(exposed, h.noteChanges())...); err != nil {
+	if err := errors.Join(append(exposed, unchecked, h.noteChanges())...); err != nil {
 		return err
 	}
 	for _, c := range unreported {

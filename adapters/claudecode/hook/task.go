@@ -28,13 +28,43 @@ func (h *handler) noteTask(c toolCall) (err error) {
 	return errors.Join(err, h.shared.publish(taskRecord, task, c.record().WithText("session", h.in.session).Object()))
 }
 
-// inheritTask brings a task's label to a conversation that hears from it, but did not start it.
+// noteTaskOutput gives the reader of a background command's output the labels that the command's files have by now.
+func (h *handler) noteTaskOutput(read toolCall) error {
+	var task string
+	switch read.tool {
+	case "Read":
+		task = taskOf(jsondoc.Split(read.arguments).Text("file_path"))
+	case "TaskOutput", "BashOutput":
+		args := jsondoc.Split(read.arguments)
+		task = args.Text("task_id") + args.Text("bash_id")
+	}
+	if task == "" {
+		return nil
+	}
+	command := recordedCall(jsondoc.Split(h.shared.read(taskRecord, task)))
+	if command.tool != "Bash" && command.tool != "Monitor" {
+		return nil
+	}
+	command.actor = read.actor
+	return h.oweObserved(command)
+}
+
+// taskOf returns the task whose output a file is by its name, or "".
+func taskOf(path string) string {
+	if task, ok := strings.CutSuffix(filepath.Base(path), ".output"); ok {
+		return task
+	}
+	return ""
+}
+
+// inheritTask brings a task's label to a conversation that hears from it. That may not be
+// the one which started it, and a file that it follows may have been labelled since.
 func (h *handler) inheritTask(task string) error {
 	record := jsondoc.Split(h.shared.read(taskRecord, task))
 	switch c := recordedCall(record); {
-	case record == nil || record.Text("session") == h.in.session:
 	case c.tool == "Monitor":
 		return errors.Join(h.oweObserved(c), h.settle())
+	case record.Text("session") == h.in.session:
 	case c.tool == "Workflow" && h.own.has(resumedRecord, ""): // under any other new id, a running workflow keeps the label in place
 		return errors.Join(h.oweUnknownText(), h.settle())
 	}
@@ -46,8 +76,8 @@ func (h *handler) inheritTask(task string) error {
 func (h *handler) markOwnTask(arguments jsontext.Value) jsontext.Value {
 	args := jsondoc.Split(arguments)
 	path := args.Text("file_path")
-	task, ok := strings.CutSuffix(filepath.Base(path), ".output")
-	if !ok {
+	task := taskOf(path)
+	if task == "" {
 		return arguments
 	}
 	args = args.Without("own_task")

@@ -27,6 +27,7 @@ var events = []struct {
 	{name: "PostToolUseFailure", matcher: "*"},
 	{name: "PermissionDenied", matcher: "*"},
 	{name: "PostToolBatch", gates: true},
+	{name: "ConfigChange", matcher: "project_settings|local_settings"},
 	{name: "SubagentStart"},
 	{name: "SubagentStop"},
 	{name: "ElicitationResult", matcher: claudecode.ServerName},
