@@ -14,6 +14,7 @@ import (
 	"github.com/appa-lang/appa/adapters/claudecode/install"
 	"github.com/appa-lang/appa/batteries"
 	"github.com/appa-lang/appa/cmd/internal/cli"
+	"github.com/appa-lang/appa/cmd/internal/policy"
 )
 
 var pluginCommand = &cli.Command{
@@ -81,20 +82,39 @@ func printChanges(changed []string, heading, otherwise string) {
 	fmt.Printf("%s\n  %s\n", heading, strings.Join(changed, "\n  "))
 }
 
+// firstPolicy is the policy that ships, unless the user has one from OpenAPPA, whose rules must stay in force.
+func firstPolicy(places claudecode.Places) (text []byte, note string, err error) {
+	earlier := filepath.Join(places.Config, policy.DefaultTOML)
+	_, noEarlier := os.Lstat(earlier)
+	if _, noOwn := os.Lstat(places.Policy()); noEarlier != nil || noOwn == nil {
+		text, err = fs.ReadFile(batteries.Files, "claude-code/default.appa")
+		return text, "", err
+	}
+	loaded, err := policy.Load(earlier)
+	if err == nil {
+		text, err = loaded.Import()
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("nothing was changed, since %s cannot be taken over; mend it, or move it away to start anew:\n%w", earlier, err)
+	}
+	return text, fmt.Sprintf("\nThe policy is %s, in APPA's language. From now on edit %s.\n", earlier, places.Policy()), nil
+}
+
 func installPlugin(places claudecode.Places) error {
 	from, err := ownFolder()
 	if err != nil {
 		return err
 	}
-	policy, err := fs.ReadFile(batteries.Files, "claude-code/default.appa")
+	first, note, err := firstPolicy(places)
 	if err != nil {
 		return err
 	}
-	changed, err := install.Install(places, from, policy)
+	changed, err := install.Install(places, from, first)
 	if err != nil {
 		return err
 	}
 	printChanges(changed, "Installed APPA for Claude Code. Wrote:", "APPA is already installed for Claude Code.")
+	fmt.Print(note)
 	if _, err := exec.LookPath("claude"); err != nil {
 		fmt.Println("\nNote: claude is not on your PATH. Install Claude Code before you run clappa.")
 	}

@@ -116,6 +116,7 @@ func TestFailedInstallChangesNothing(t *testing.T) {
 		"foreign server":   {"~/.claude.json", `{"mcpServers":{"appa":{"type":"http"}}}`, "another MCP server named appa"},
 		"foreign skill":    {"~/.claude/skills/appa-guide/SKILL.md", "mine", "someone else's"},
 		"foreign launcher": {"~/.local/bin/clappa", "mine", "someone else's"},
+		"broken appa.toml": {"~/.config/appa/appa.toml", "[policy]\nversion = 7", "appa.toml:2:"},
 		"no such folder":   {"~/.local/bin", "a file", "not a directory"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -131,6 +132,28 @@ func TestFailedInstallChangesNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestInstallTakesOverFromOpenAPPA(t *testing.T) {
+	t.Parallel()
+	h := claudetest.NewHome(t, recordingClaude)
+	h.Write(filepath.Join(h.Config, "appa.toml"), `include = ["batteries/claude-code/appa.toml"]
+[policy]
+version = 2
+[[policy.tool]]
+name = "mcp__pay__refund"
+requires = { attention = ["blocked"] }
+[externals]
+timeout_ms = 2000
+max_body_bytes = 65536`)
+	h.Write(h.Store(), "SQLite format 3")
+	output, _ := h.Try("appa", "plugin", "install", "claude-code")
+	wantAll(t, output, "OpenAPPA's database", "nothing was changed")
+	h.Must("/bin/mv", h.Store(), "old.db")
+	wantAll(t, h.Plug(), "From now on edit")
+	wantAll(t, h.Plug(), "already installed", "!From now on")
+	h.Write("script", hookCommandLine(h, callOf("s", "mcp__pay__refund")))
+	wantAll(t, h.Must("clappa"), `"deny"`, "policy.appa:")
 }
 
 func TestPurgeSparesWhatIsNotOurs(t *testing.T) {

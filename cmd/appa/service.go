@@ -26,7 +26,7 @@ var stopCommand = &cli.Command{
 			if err == nil && wasRunning {
 				fmt.Println("Stopped the runtime.")
 			} else if err == nil {
-				fmt.Println("The runtime is not running.")
+				fmt.Println("Claude Code's runtime is not running. One that you started yourself stops on SIGTERM.")
 			}
 			return err
 		})

@@ -89,6 +89,20 @@ func TestPeerMessages(t *testing.T) {
 	read.again().is(wire.DenyCall)
 }
 
+func TestPeerMessageReadByASubagentSparesItsParent(t *testing.T) {
+	w := newWorld(t, sessions+"children { default return any }\ntool host/claude-code/Agent {}", claudeCode)
+	parent := w.agent("s")
+	id := heldID(parent.expect(peerPrompt("CANARY"), wire.Block))
+	parent.call("Agent", `{}`).is(wire.AllowCall)
+	child := parent.sub("reader")
+	child.call("mcp__appa__read_peer_message", `{"id":"`+id+`"}`).is(wire.AllowCall)
+	outcomeIs(t, w.engine.ReadPeerMessage(context.Background(), "", id), "delivered", "CANARY")
+	child.has("suspicious", "public")
+	if parent.has("trusted", "public"); strings.Contains(w.stored(), "CANARY") {
+		t.Error("a message that has been read is still stored")
+	}
+}
+
 func TestHeldMessagesAreBounded(t *testing.T) {
 	w := newWorld(t, sessions, claudeCode)
 	a := w.agent("s")

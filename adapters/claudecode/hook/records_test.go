@@ -67,3 +67,15 @@ func TestPruneKeepsAConversationThatCanBeResumed(t *testing.T) {
 		t.Errorf("left %q", left)
 	}
 }
+
+func TestOnlyAConversationWithATranscriptIsOfferedForResuming(t *testing.T) {
+	records := Records(t.TempDir())
+	for transcript, want := range map[string]string{string(records): "s", string(records) + "/unsaved.jsonl": ""} {
+		if err := records.write(launchRecord, "L", []byte(`{"session":"s","transcript":"`+transcript+`"}`)); err != nil {
+			t.Fatal(err)
+		}
+		if got := records.EndLaunch("L"); got != want {
+			t.Errorf("with the transcript %s: got %q, want %q", transcript, got, want)
+		}
+	}
+}

@@ -67,8 +67,11 @@ func Install(p claudecode.Places, from string, policy []byte) ([]string, error) 
 	return atomically(func(c *change) error {
 		for _, path := range []string{p.Launcher(), skillFile(p)} {
 			if exists(path) && !signed(path) {
-				return fmt.Errorf("%s is someone else's: move it away", path)
+				return fmt.Errorf("%s is someone else's: move it away, or if it is OpenAPPA's, remove that plugin first", path)
 			}
+		}
+		if info, err := os.Stat(p.Store()); err == nil && !info.IsDir() {
+			return fmt.Errorf("%s is a file, such as OpenAPPA's database, which APPA cannot open: move it away", p.Store())
 		}
 		for _, name := range programs {
 			program, err := os.ReadFile(filepath.Join(from, name))

@@ -103,8 +103,17 @@ func (c *Command) run(path string, args []string, stdout, stderr io.Writer) erro
 		return run(args)
 	}
 	if len(c.Commands) > 0 && c.Args == "" && len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		var meant []string
 		if slices.Contains(c.Sibling.Commands, args[0]) {
-			return Usagef("unknown command %q; did you mean `%s %[1]s`?", args[0], c.Sibling.Name)
+			meant = append(meant, "`"+c.Sibling.Name+" "+args[0]+"`")
+		}
+		for _, group := range c.Commands {
+			if slices.Contains(group.visibleNames(), args[0]) {
+				meant = append(meant, "`"+path+" "+group.Name+" "+args[0]+"`")
+			}
+		}
+		if meant != nil {
+			return Usagef("unknown command %q; did you mean %s?", args[0], strings.Join(meant, " or "))
 		}
 		return Usagef("unknown command %q%s", args[0], suggest(args[0], c.visibleNames(), ""))
 	}

@@ -35,6 +35,7 @@ func TestExecute(t *testing.T) {
 		{"build bad", 1, "[bad]", "app build: it broke\n"},
 		{"build quiet", 3, "[quiet]", ""},
 		{"biuld a", 2, "", `unknown command "biuld"; did you mean build?`},
+		{"list", 2, "", "did you mean `app group list`?"},
 		{"secrt", 2, "", "unknown command \"secrt\"\n"},
 		{"build --ouput o", 2, "", "did you mean --output?"},
 		{"build -output o", 2, "", "did you mean --output?"},

@@ -83,7 +83,7 @@ func TestEveryCommandHelps(t *testing.T) {
 		for _, name := range tables[program] {
 			contains(t, answer(t, 2, program+" "+name+"x"), "did you mean "+name+"?")
 			if !slices.Contains(tables[other], name) {
-				contains(t, answer(t, 2, other+" "+name), "did you mean `"+program+" "+name+"`?")
+				contains(t, answer(t, 2, other+" "+name), "did you mean `"+program+" "+name+"`")
 			}
 		}
 	}
