@@ -49,6 +49,19 @@ type child struct {
 
 // Answer answers a vm.AskFiles question: the core's own, or one of the shell view's.
 func (s *System) Answer(policy *vm.Policy, env *vm.Env, q vm.Question) vm.Answer {
+	if !disk.Lists(q.Name) {
+		return s.answer(policy, env, q)
+	}
+	counted, counter := *s, &countingVolume{volume: s.volume}
+	counted.volume = counter
+	answer := counted.answer(policy, env, q)
+	if answer.Status != vm.Failed {
+		answer.Text = strconv.Itoa(counter.files)
+	}
+	return answer
+}
+
+func (s *System) answer(policy *vm.Policy, env *vm.Env, q vm.Question) vm.Answer {
 	switch q.Name {
 	case vm.FilesResolve:
 		return s.answerResolve(q.Key, env.Cwd)

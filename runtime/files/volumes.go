@@ -70,6 +70,30 @@ func (hostVolume) foldsCase(name string) bool {
 	return false
 }
 
+// countingVolume measures the work that one question takes, in files of a listing.
+type countingVolume struct {
+	volume
+	files int
+}
+
+func (v *countingVolume) kind(name string) (fs.FileMode, error) {
+	v.files++
+	return v.volume.kind(name)
+}
+
+func (v *countingVolume) list(dir string) ([]child, error) {
+	children, err := v.volume.list(dir)
+	v.files += 1 + len(children)
+	return children, err
+}
+
+func (v *countingVolume) read(name string) ([]byte, error) {
+	const indexEntry = 128 // bytes, about
+	data, err := v.volume.read(name)
+	v.files += 1 + len(data)/indexEntry
+	return data, err
+}
+
 // Entry is a file, a link or a folder of a virtual file system.
 type Entry struct {
 	Content, Link string

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -62,20 +63,46 @@ func (r *reader) act(name string, fields ...string) {
 }
 
 func (r *reader) ask(operation, key string) vm.Answer {
-	if r.env.Answers == nil || !r.spend(stepCost) {
+	if r.env.Answers == nil || !r.spend(stepCost+len(key)) {
 		return vm.Answer{Status: vm.Unknown}
 	}
-	return r.env.Answers.Ask(vm.Question{Topic: vm.AskFiles, Name: operation, Key: key})
+	question := vm.Question{Topic: vm.AskFiles, Name: operation, Key: key}
+	if operation == vm.FilesResolve {
+		return r.env.Answers.Ask(question)
+	}
+	answer, asked := r.answers[question]
+	if asked {
+		return answer
+	}
+	if !r.spend(costOf(question)) {
+		return vm.Answer{Status: vm.Unknown}
+	}
+	answer = r.env.Answers.Ask(question)
+	if r.answers[question] = answer; disk.Lists(operation) {
+		looked, _ := strconv.Atoi(answer.Text)
+		r.spend(looked * lookCost)
+	}
+	return answer
+}
+
+// costOf is what a question counts for before it is asked.
+func costOf(q vm.Question) int {
+	const longestRepeat = 1000 // that a regular expression may have, as in a{1000}
+	switch {
+	case q.Name == disk.Witnesses:
+		return 8 * questionCost
+	case q.Name == disk.Process && strings.Contains(q.Key, "{"):
+		return questionCost + len(q.Key)*partCost*longestRepeat
+	case q.Name == disk.Glob:
+		return questionCost/4 + len(q.Key)*partCost
+	}
+	return questionCost + len(q.Key)*patternCost
 }
 
 // askList asks a question whose subject is a structure, and whose answer is a list.
 func (r *reader) askList(operation string, subject any) ([]string, bool) {
 	key, err := json.Marshal(subject)
 	if err != nil || program.Marked(vm.Borrow(key)) {
-		return nil, false
-	}
-	// Walks are dear, so few fit in the bound.
-	if operation == disk.Witnesses && !r.spend(maxWork/512) {
 		return nil, false
 	}
 	answer := r.ask(operation, string(key))

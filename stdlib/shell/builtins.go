@@ -281,7 +281,7 @@ func (r *reader) unset(args []string, s state) state {
 	for _, name := range args {
 		switch {
 		case strings.HasPrefix(name, "-"):
-		case !syntax.ValidName(name):
+		case !syntax.ValidName(name) || !r.spend(len(s.vars)*variableCost):
 			r.giveUp()
 		default:
 			// It may name either; a function that may be gone is no longer known.

@@ -76,7 +76,8 @@ func (r *reader) operate(p *syntax.ParamExp, value string, from int, s state) st
 		}
 	case syntax.RemSmallPrefix, syntax.RemLargePrefix, syntax.RemSmallSuffix, syntax.RemLargeSuffix:
 		// Only a pattern without quotes keeps the meaning of its wildcards in operand.
-		if p.Exp.Word != nil && p.Exp.Word.Lit() == operand && !program.Marked(value+operand) && len(value) <= maxTrimmed && r.spend(len(value)*64) {
+		if p.Exp.Word != nil && p.Exp.Word.Lit() == operand && !program.Marked(value+operand) && len(value) <= maxTrimmed &&
+			r.spend(stepCost+(len(value)+len(operand))*patternCost+len(value)*len(value)*len(operand)/16) {
 			return trim(value, operand, p.Exp.Op)
 		}
 	case syntax.OtherParamOps:
@@ -138,7 +139,7 @@ func (r *reader) arithmetic(expression syntax.Node, s state) {
 			r.evaluate(r.text(node, s), s)
 			return false
 		}
-		return true
+		return r.spend(partCost)
 	})
 }
 
@@ -171,6 +172,9 @@ func (r *reader) test(expression syntax.TestExpr, s state) {
 		} else {
 			r.test(side, s)
 		}
+	}
+	if !r.spend(partCost) {
+		return
 	}
 	switch node := expression.(type) {
 	case *syntax.Word:

@@ -95,7 +95,9 @@ func (r *reader) code(text, name string, s state) {
 	if strings.HasPrefix(text, program.Any) {
 		r.giveUp() // a classifier would not see it either
 	}
-	r.runs(program.RunsInline, name, s)
+	if r.runs(program.RunsInline, name, s); !r.spend(2 * len(text)) {
+		return
+	}
 	for _, match := range quotedPath.FindAllStringSubmatch(text, 256) {
 		r.pass(match[1], s)
 	}
@@ -202,11 +204,16 @@ func (in *invocation) prepare() {
 
 // appendNames adds the file names that a glob such as "src/*.{ts,tsx}" lets in. One that starts with "!" lets none in.
 func appendNames(names []string, glob string) []string {
+	// Each name is tried on each file, so past these bounds it is quicker to take all files.
+	const mostNames, longestGlob = 64, 1024
+	if len(names) > mostNames || len(glob) > longestGlob {
+		return []string{"*"}
+	}
 	before, rest, braced := strings.Cut(glob, "{")
 	choices, after, _ := strings.Cut(rest, "}")
 	switch {
 	case strings.HasPrefix(glob, "!"):
-	case strings.Contains(rest, "{"):
+	case strings.Contains(rest, "{") || strings.Count(choices, ",") > mostNames:
 		names = append(names, "*")
 	case braced:
 		for choice := range strings.SplitSeq(choices, ",") {

@@ -11,6 +11,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/appa-lang/appa/stdlib/shell/disk"
 	"github.com/appa-lang/appa/vm"
 )
 
@@ -126,12 +127,52 @@ func TestHugeCommandsAreUnreadableOrRead(t *testing.T) {
 		"triggers":     "git diff " + many("--name-only "),
 		"long options": "curl " + many("--a "),
 		"branches":     many("[ a ] && a=$a. ;"),
+		"name globs":   "rg x -g '" + many("a") + "{" + many("a,") + "}'",
+		"empty parts":  "echo {1..16000}" + many(`""`),
+		"long glob":    "ls " + many("*/"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := j.command(command + "\ncat .env"); !slices.Contains(got, "self") {
 				t.Errorf("got %v", got)
 			}
 		})
+	}
+}
+
+// Each of these repeats something large, and so must run into the bound on work whatever that something is.
+func TestAllThatALoopRepeatsCounts(t *testing.T) {
+	j, many := defaultJudge(t), func(text string) string { return strings.Repeat(text, 20_000/len(text)) }
+	for _, body := range []string{
+		": " + many("x"), "a=" + many("''"), many("a") + "=", ": $" + many("a"), "a=$'" + many(`\0`) + "'", "((" + strings.Repeat("1+", 2000) + "1))",
+		"[[ " + many("'' && ") + "'' ]]", "case a in " + many(`"") ;; `) + " esac", ": <<'E'\n" + many("x") + "\nE\n:",
+		"a=; : ${a%" + many("*a") + "}",
+	} {
+		for rounds, past := range map[int]bool{1: false, 2000: true} {
+			if got := j.command("for i in " + strings.Repeat("a ", rounds) + "; do " + body + "; done"); slices.Contains(got, "person") != past {
+				t.Errorf("%d rounds of %.30q: got %v", rounds, body, got)
+			}
+		}
+	}
+}
+
+func TestTheFilesThatACommandLooksAtAreBounded(t *testing.T) {
+	j, asked := defaultJudge(t), 0
+	direct := j.env.Answers.Direct
+	j.env.Answers.Direct = func(q vm.Question) (vm.Answer, bool) {
+		answer, _ := direct(q)
+		if disk.Lists(q.Name) {
+			if looked, _ := strconv.Atoi(answer.Text); looked == 0 {
+				t.Errorf("%s is said to take no file", q.Key)
+			}
+			asked, answer.Text = asked+1, "400000"
+		}
+		return answer, true
+	}
+	if got := j.command(strings.Repeat("ls src/*.go;", 100)); len(got) > 0 || asked != 1 {
+		t.Errorf("one glob, repeated, is asked for %d times and gives %v", asked, got)
+	}
+	if got := j.command("ls src/{1..100}*"); !slices.Contains(got, "person") || asked > 12 {
+		t.Errorf("%d globs are asked for, and give %v", asked, got)
 	}
 }
 

@@ -372,7 +372,7 @@ func (in *invocation) patch(text string) {
 				name = program.Any
 			}
 			// Any number of leading folders may be stripped.
-			for name = strings.Trim(name, `"`); name != ""; _, name, _ = strings.Cut(name, "/") {
+			for name = strings.Trim(name, `"`); name != "" && in.spend(partCost); _, name, _ = strings.Cut(name, "/") {
 				in.write(name, in.s, true)
 			}
 		}

@@ -24,7 +24,16 @@ const (
 	maxWork    = 16 << 20 // bytes parsed and expanded, over all branches and rounds
 	maxActs    = 20_000
 	maxDepth   = 200 // of statements, wrappers and functions
-	stepCost   = 256 // the work that a statement or a word counts for
+)
+
+// What things count for against maxWork, beside their bytes.
+const (
+	stepCost     = 256 // a statement
+	partCost     = 16  // a part of a word or of an expression
+	variableCost = 64  // each variable of a state that is changed
+	patternCost  = 64  // each byte of a pattern that is compiled
+	questionCost = 4 << 10
+	lookCost     = 4 // each file that the answer to a question took
 )
 
 // reader holds what is learned of one command.
@@ -34,7 +43,8 @@ type reader struct {
 	do       func(act string, fields []byte)
 	parser   *syntax.Parser
 	fields   []byte
-	done     map[string]bool // the acts so far
+	done     map[string]bool           // the acts so far
+	answers  map[vm.Question]vm.Answer // to the dear questions so far
 
 	findings
 }
@@ -62,7 +72,7 @@ type findings struct {
 }
 
 var readers = sync.Pool{New: func() any {
-	return &reader{parser: syntax.NewParser(), done: map[string]bool{}}
+	return &reader{parser: syntax.NewParser(), done: map[string]bool{}, answers: map[vm.Question]vm.Answer{}}
 }}
 
 // Read calls do for each act of a command, with the act's fields as a JSON
@@ -80,8 +90,9 @@ func Read(programs *program.Table, command string, known bool, env *vm.Env, do f
 	r.finish()
 
 	r.programs, r.env, r.do, r.findings = nil, nil, nil, findings{}
-	if len(r.done) < 256 {
+	if len(r.done)+len(r.answers) < 256 {
 		clear(r.done)
+		clear(r.answers)
 		readers.Put(r)
 	}
 }
@@ -112,7 +123,7 @@ func (r *reader) giveUp() { r.unreadable = true }
 
 // finish yields the acts that depend on the command as a whole.
 func (r *reader) finish() {
-	if r.unreadable {
+	if !r.spend(0) || r.unreadable {
 		r.sends = true
 		r.degrade(0, program.Changed)
 		r.accesses = append(r.accesses, access{path: unknown, shown: program.Changed, flows: true}, access{kind: credential, shown: program.Changed})

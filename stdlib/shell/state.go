@@ -173,7 +173,7 @@ func (s state) child(cleared bool) state {
 // assign sets a variable, and judges what that does to the programs that read it.
 func (r *reader) assign(s state, name, value string, export bool) state {
 	// A subscript in a name is evaluated as code.
-	if !syntax.ValidName(name) || !r.spend(len(s.vars)*64+len(r.constants)) {
+	if !r.spend(len(name)+len(s.vars)*variableCost+len(r.constants)) || !syntax.ValidName(name) {
 		r.giveUp()
 		return s
 	}
@@ -201,7 +201,7 @@ func (r *reader) unsettle(name, value string) {
 // lookup returns a parameter's value. One that comes from the environment is read from there.
 func (r *reader) lookup(s state, name string) string {
 	b, bound := s.get(name)
-	if !r.spend(len(b.value)) {
+	if !r.spend(len(name) + len(b.value)) {
 		return program.Any
 	}
 	if b.inherited && syntax.ValidName(name) {
@@ -257,8 +257,9 @@ func (r *reader) readVariable(name string) {
 
 // join returns the path that a word names. It is not cleaned, since ".." after a link is the file system's to judge.
 func (r *reader) join(s state, word string) string {
-	switch {
-	case !r.spend(len(s.cwd) + len(word)):
+	// Each folder on the way is looked up by its whole path.
+	switch size := len(s.cwd) + len(word); {
+	case !r.spend(size) || !r.spend(size*(strings.Count(s.cwd, "/")+strings.Count(word, "/"))/16):
 		return unknown
 	case strings.HasPrefix(word, "/"):
 	case word == "~" || strings.HasPrefix(word, "~/"):

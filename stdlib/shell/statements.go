@@ -15,6 +15,9 @@ func (r *reader) list(stmts []*syntax.Stmt, states []state) outcome {
 	last := outcome{ok: states}
 	printed := ""
 	for _, stmt := range stmts {
+		if !r.spend(0) {
+			break
+		}
 		last = r.each(stmt, last.all())
 		printed = concatenate(printed, last.printed)
 	}
@@ -43,7 +46,7 @@ func (r *reader) statement(stmt *syntax.Stmt, s state) outcome {
 		r.depth++
 		defer func() { r.depth-- }()
 	}
-	if !r.spend(stepCost) {
+	if !r.spend(stepCost + len(s.vars)*variableCost/8) {
 		return either(s, program.Any)
 	}
 	outer, from := r.in, r.upstream()
@@ -227,6 +230,9 @@ func (r *reader) forLoop(c *syntax.ForClause, s state) outcome {
 	}
 	states, mark := []state{s}, len(r.escapes)
 	for _, item := range items {
+		if !r.spend(partCost) {
+			break
+		}
 		once := func(states []state) (after []state) {
 			for _, s := range states {
 				after = union(after, body([]state{r.assign(s, loop.Name.Value, item, false)}))
@@ -256,7 +262,9 @@ func (r *reader) define(c *syntax.FuncDecl, s state) state {
 	if index < 0 {
 		index = len(r.functions)
 		r.functions = append(r.functions, function{body: c.Body, at: s})
-		r.spend(index)
+	}
+	if !r.spend(index + len(s.vars)*variableCost) {
+		return s
 	}
 	return s.with(binding{name: c.Name.Value + "()", value: "#" + strconv.Itoa(index)})
 }
@@ -272,6 +280,7 @@ func (r *reader) callFunction(f *function, args []string, s state) outcome {
 	var states []state
 	for _, after := range union(result.all(), r.escapes[escapes:]) {
 		for _, name := range append([]string{"@"}, r.locals[locals:]...) {
+			r.spend(len(after.vars) * variableCost)
 			// Whether `local` ran may depend on a branch, so both values stand.
 			before, bound := s.get(name)
 			if now, _ := after.get(name); name != "@" {

@@ -36,6 +36,7 @@ func (r *reader) words(words []*syntax.Word, s state) []string {
 			break
 		}
 		if text, plain := plainWord(word); plain {
+			r.spend(len(text))
 			e.fields = append(e.fields, text)
 			continue
 		}
@@ -84,7 +85,9 @@ func (r *reader) document(to *syntax.Redirect, s state) string {
 		return ""
 	}
 	if delimiter := to.Word.Lit(); delimiter == "" || strings.Contains(delimiter, `\`) {
-		return to.Hdoc.Lit()
+		text := to.Hdoc.Lit()
+		r.spend(len(text))
+		return text
 	}
 	e := expansion{r: r, s: s}
 	e.quotedParts(to.Hdoc.Parts, "$`\\")
@@ -97,6 +100,9 @@ func (e *expansion) word(word *syntax.Word) {
 }
 
 func (e *expansion) parts(parts []syntax.WordPart) {
+	if !e.r.spend(len(parts) * partCost) {
+		return
+	}
 	for i, part := range parts {
 		switch part := part.(type) {
 		case *syntax.Lit:
@@ -106,6 +112,7 @@ func (e *expansion) parts(parts []syntax.WordPart) {
 			}
 			e.literal(text)
 		case *syntax.SglQuoted:
+			e.r.spend(len(part.Value))
 			e.quoted(singleQuoted(part))
 		case *syntax.DblQuoted:
 			e.quotedParts(part.Parts, "$`\\\"")
@@ -113,6 +120,7 @@ func (e *expansion) parts(parts []syntax.WordPart) {
 			if strings.ContainsAny(part.Pattern.Value, "$`<>;\n'\"\\") {
 				e.r.giveUp()
 			}
+			e.r.spend(len(part.Pattern.Value))
 			e.quoted(program.Token)
 		case *syntax.ProcSubst:
 			e.r.substituted = e.r.substitute(part.Stmts, e.s, part.Op != syntax.CmdIn)
@@ -135,8 +143,9 @@ func singleQuoted(part *syntax.SglQuoted) string {
 }
 
 func (e *expansion) quotedParts(parts []syntax.WordPart, escapable string) {
-	if len(parts) == 0 {
+	if len(parts) == 0 || !e.r.spend(len(parts)*partCost) {
 		e.started = true
+		return
 	}
 	for _, part := range parts {
 		lit, isLiteral := part.(*syntax.Lit)
@@ -288,6 +297,10 @@ func (e *expansion) endField() {
 
 // glob returns the files that a pattern matches; if none, the shell leaves its text.
 func (r *reader) glob(glob, text string, s state) []string {
+	const longestGlob = 4096 // as no path is longer
+	if len(glob) > longestGlob {
+		return []string{program.Any}
+	}
 	_, ignores := s.get("GLOBIGNORE")
 	question := disk.Pattern{Dir: "/", Text: strings.ReplaceAll(glob, program.Number, "[0-9]*"), Hidden: r.hiddenGlobs || ignores}
 	if !strings.HasPrefix(glob, "/") {
@@ -313,7 +326,7 @@ func (r *reader) glob(glob, text string, s state) []string {
 
 // writtenMatches returns the files that a pattern matches among those that the command has written so far.
 func (r *reader) writtenMatches(glob string, s state) (matches []string) {
-	if len(r.written) == 0 || !r.spend(len(r.written)*len(glob)) {
+	if len(r.written) == 0 || !r.spend((len(r.written)+patternCost)*len(glob)+len(s.cwd)*patternCost) {
 		return nil
 	}
 	if !strings.HasPrefix(glob, "/") {

@@ -23,6 +23,11 @@ const (
 	ProcessFile = "process-file"
 )
 
+// Lists reports whether an operation goes through files. The Text of its answer is then how many, in digits.
+func Lists(operation string) bool {
+	return operation == Glob || operation == Witnesses || operation == Cover
+}
+
 // Words in answers.
 const (
 	Bare      = "bare"
