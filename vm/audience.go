@@ -252,8 +252,8 @@ func (c Clause) Inside(outer Clause) bool {
 	return true
 }
 
-// literal reports whether c holds only unqualified readers, whom no source can rename.
-func (c Clause) literal() bool {
+// Literal reports whether c holds only unqualified readers, whom no source can rename.
+func (c Clause) Literal() bool {
 	return (c == "" || c[0] == readerTag) && strings.IndexByte(string(c), ':') < 0
 }
 
@@ -364,7 +364,7 @@ func appendIntersection(dst []byte, a, b Audience) []byte {
 // literalClause returns the one that the normal form allows.
 func (a Audience) literalClause() (Clause, bool) {
 	for clause := range a.from(string(readerTag)).Clauses() {
-		if clause.literal() {
+		if clause.Literal() {
 			return clause, true
 		}
 	}

@@ -13,6 +13,7 @@ type Machine struct {
 	env      *Env
 	args     Value
 	program  *program
+	fewTests bool // of the program
 	contract Contract
 	arena    []byte // text that lives until the next Run
 
@@ -59,18 +60,16 @@ type guard struct {
 // Run returns the contract of a call.
 func (m *Machine) Run(p *Policy, tool string, args *Args, env *Env) *Contract {
 	m.begin(p, env)
-	prog := m.lookup(tool)
-	m.contract.Covered = prog != nil || p.unknownFor(tool) != nil
+	to := m.lookup(tool)
+	m.contract.Covered = to.program != nil || p.unknownFor(tool) != nil
 	if !m.contract.Covered {
 		return &m.contract
 	}
-	if prog != nil && prog.straight {
-		m.program, m.cleaned = prog, false
+	if to.straight {
+		m.program, m.fewTests, m.cleaned = to.program, to.fewTests, false
 		m.bind(args.Root())
-		for _, body := range prog.bodies {
-			m.runBody(body)
-		}
-	} else if m.eachReading(args.Root(), func() { m.runTool(prog, tool) }) {
+		m.runBody(to.only)
+	} else if m.eachReading(args.Root(), func() { m.runTool(to.program, tool) }) {
 		m.acts.doubt()
 	}
 	if len(m.grants) > 0 {
@@ -142,16 +141,16 @@ func (m *Machine) begin(p *Policy, env *Env) {
 	m.operands.fit(p)
 }
 
-func (m *Machine) lookup(tool string) *program {
-	switch programs, named := m.policy.tools[tool]; {
-	case !named:
-		m.ids = m.policy.appendRules(m.ids, tool, m.env.BareCoversMCP)
-		return m.policy.programOf(m.ids, &m.key)
-	case m.env.BareCoversMCP:
-		return programs[1]
-	default:
-		return programs[0]
+func (m *Machine) lookup(tool string) route {
+	p, named := m.policy, m.policy.tools[0]
+	if m.env.BareCoversMCP {
+		named = p.tools[1]
 	}
+	if to := named[tool]; to.program != nil {
+		return to
+	}
+	m.ids = p.appendRules(m.ids, tool, m.env.BareCoversMCP)
+	return p.routeTo(p.programOf(m.ids, &m.key))
 }
 
 func (m *Machine) finish() *Contract {
@@ -176,14 +175,14 @@ func (m *Machine) runProgram(prog *program) bool {
 	if prog == nil {
 		return false
 	}
-	m.program = prog
+	m.program, m.fewTests = prog, prog.fewTests
 	if len(prog.overrides) > 0 && m.runOverrides(prog) {
 		return true
 	}
-	for _, body := range prog.bodies {
-		m.runBody(body)
+	for _, rule := range prog.rules {
+		m.runBody(m.policy.bodyOf(rule))
 	}
-	return len(prog.bodies) > 0
+	return len(prog.rules) > 0
 }
 
 func (m *Machine) runOverrides(prog *program) (replaced bool) {
@@ -234,6 +233,7 @@ func (m *Machine) runBody(b body) {
 // exec runs to the next OpReturn or OpGuard and returns the place after it. A guard's value is left in stack[0].
 func (m *Machine) exec(pc int) int {
 	code, top := m.policy.Code, -1
+	untaken := false // an `if` has begun, and gets its chain only once a case is taken
 	for {
 		in := &code[pc]
 		pc++
@@ -245,7 +245,7 @@ func (m *Machine) exec(pc int) int {
 			m.stack[top] = True
 		case OpIn, OpLike:
 			top++
-			m.stack[top] = m.match(in, m.policy.testAt[pc-1])
+			m.stack[top] = m.match(in, pc-1)
 		case OpHas, OpEqual, OpLess, OpAtMost:
 			top++
 			m.stack[top] = m.compare(in)
@@ -266,12 +266,16 @@ func (m *Machine) exec(pc int) int {
 				pc = int(in.A)
 			}
 		case OpIf:
-			m.openChain()
+			untaken = true
 		case OpCase:
 			if top = -1; m.stack[0] != False {
+				if untaken {
+					m.openChain()
+				}
+				untaken = false
 				m.beginCase(m.stack[0], in.Site)
-			} else if pc = int(in.A); isEmptyElse(code[pc:]) && m.Trace == nil && !m.chains[len(m.chains)-1].taken {
-				m.chains, pc = m.chains[:len(m.chains)-1], pc+emptyElse // an `if` with no else has failed, and nothing follows from it
+			} else if pc = int(in.A); untaken && m.Trace == nil && isEmptyElse(code[pc:]) {
+				untaken, pc = false, pc+emptyElse // an `if` with no else has failed, and nothing follows from it
 			}
 		case OpDone:
 			if m.endCase() == True {

@@ -24,12 +24,7 @@ type matcher struct {
 	placed bool
 }
 
-// lonePattern is a test of one pattern on plain text. In a program with few tests, trying it beats a matcher.
-type lonePattern struct {
-	glob.Pattern
-	ok bool
-}
-
+// fewTests is how many a program may have for trying each lone pattern to beat a matcher.
 const fewTests = 4
 
 type testResult struct {
@@ -40,7 +35,7 @@ type testResult struct {
 }
 
 func (p *Policy) numberTests() {
-	p.testAt = make([]uint32, len(p.Code))
+	p.testAt, p.lone = make([]uint32, len(p.Code)), make([]*glob.Pattern, len(p.Lists))
 	numbers := map[Instr]uint32{}
 	var paths []uint32
 	for pc, in := range p.Code {
@@ -52,12 +47,11 @@ func (p *Policy) numberTests() {
 		if !ok {
 			number = uint32(len(p.tests))
 			numbers[in], p.tests = number, append(p.tests, in)
-			var lone lonePattern
-			if lone.ok = in.Op == OpIn && p.Operands[in.A].View == ViewPlain && len(p.Lists[in.B]) == 1; lone.ok {
-				lone.Pattern = glob.Compile(glob.Text, p.Lists[in.B][0])
-			}
-			if p.lone = append(p.lone, lone); p.Operands[in.A].View == ViewPath {
+			if view := p.Operands[in.A].View; view == ViewPath {
 				paths = append(paths, number)
+			} else if view == ViewPlain && in.Op == OpIn && len(p.Lists[in.B]) == 1 {
+				pattern := glob.Compile(glob.Text, p.Lists[in.B][0])
+				p.lone[in.B] = &pattern
 			}
 		}
 		p.testAt[pc] = number
@@ -153,9 +147,9 @@ func AnchorPattern(pattern string) string {
 	return "**/" + pattern
 }
 
-func (m *Machine) match(in *Instr, test uint32) Truth {
-	if lone := &m.policy.lone[test]; lone.ok && m.program.fewTests {
-		if text, ok := m.plainString(&m.policy.Operands[in.A]); ok {
+func (m *Machine) match(in *Instr, pc int) Truth {
+	if lone, o := m.policy.lone[in.B], &m.policy.Operands[in.A]; lone != nil && m.fewTests && in.Op == OpIn && o.View == ViewPlain {
+		if text, ok := m.loneString(o); ok {
 			return truth(lone.Match(text))
 		}
 	}
@@ -167,7 +161,7 @@ func (m *Machine) match(in *Instr, test uint32) Truth {
 		}
 		return Undecided
 	}
-	result := &m.operands.tests[test]
+	result := &m.operands.tests[m.policy.testAt[pc]]
 	if result.at != m.operands.now {
 		matchers := m.program.matchers()
 		for i := range matchers {

@@ -96,20 +96,20 @@ func (m *Machine) operand(index uint32) *reading {
 	cached := &m.operands.readings[index]
 	if cached.at != m.operands.now {
 		cached.at = m.operands.now
-		o := &m.policy.Operands[index]
-		if text, ok := m.plainString(o); ok {
-			m.yield(text, false)
-			cached.reading = reading{values: m.operands.scalars[len(m.operands.scalars)-1:], present: true}
+		o, r, start := &m.policy.Operands[index], &cached.reading, len(m.operands.scalars)
+		if text, ok := m.loneString(o); ok {
+			r.unknown, r.present, r.list, r.nested = !m.view(o.View, text) || len(m.operands.scalars) == start, true, false, false
+			r.values = m.operands.scalars[start:]
 		} else {
-			cached.reading = m.evaluate(o)
+			*r = m.evaluate(o)
 		}
 	}
 	return &cached.reading
 }
 
-// plainString reads the usual operand: a top-level string, as it is.
-func (m *Machine) plainString(o *Operand) (string, bool) {
-	if o.View != ViewPlain && o.View != ViewReader || len(o.Args[0].Path) != 1 {
+// loneString returns what the usual operand reads: one top-level string.
+func (m *Machine) loneString(o *Operand) (string, bool) {
+	if len(o.Args) != 1 || len(o.Args[0].Path) != 1 || o.View >= ViewFact {
 		return "", false
 	}
 	v := m.args.Get(o.Args[0].Path[0])
@@ -117,6 +117,17 @@ func (m *Machine) plainString(o *Operand) (string, bool) {
 		return "", false
 	}
 	return v.Text(), true
+}
+
+// onlyText returns an operand's value, if it has just one and that is text.
+func (m *Machine) onlyText(index uint32) (string, bool) {
+	if o := &m.policy.Operands[index]; o.View == ViewPlain || o.View == ViewReader {
+		return m.loneString(o)
+	}
+	if r := m.operand(index); !r.unknown && len(r.values) == 1 {
+		return r.values[0].text, true
+	}
+	return "", false
 }
 
 func (m *Machine) evaluate(o *Operand) reading {
@@ -167,13 +178,17 @@ func (m *Machine) isBlank(arg *Arg) bool {
 }
 
 func (m *Machine) yield(text string, folded bool) {
-	m.operands.scalars = append(m.operands.scalars, scalar{kind: KindString, text: text, folded: folded})
+	s := push(&m.operands.scalars)
+	s.kind, s.folded, s.text, s.number = KindString, folded, text, 0
 }
 
 // view yields the readings of text, and reports whether they are all there is.
 func (m *Machine) view(view View, text string) (ok bool) {
 	start := len(m.arena)
 	switch view {
+	case ViewPlain, ViewReader:
+		m.yield(text, false)
+		return true
 	case ViewPath:
 		return m.viewPath(text)
 	case ViewEmails:

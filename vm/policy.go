@@ -20,8 +20,8 @@ type Policy struct {
 	Key   string // its SHA-256 in hex
 
 	views Views
-	// tools holds the program of each id that a rule names in full, without and with BareCoversMCP.
-	tools   map[string][2]*program
+	// tools holds each id that a rule names in full, without and with BareCoversMCP.
+	tools   [2]map[string]route
 	acts    map[string]*program
 	unknown *program
 	// fallbacks holds the program of each RuleOtherwise.
@@ -37,7 +37,7 @@ type Policy struct {
 	// testAt numbers the distinct (op, operand, list) triples, by instruction.
 	testAt   []uint32
 	tests    []Instr
-	lone     []lonePattern // by test
+	lone     []*glob.Pattern // by list, for one that is a single pattern on plain text
 	testsIn  []uint32      // how many, by rule
 	usesLike []bool        // by rule
 
@@ -47,17 +47,30 @@ type Policy struct {
 
 // program is the rules that cover one tool or act.
 type program struct {
-	bodies []body // of rules; the first lies in inline, which spares a cache miss
-	inline [1]body
-	// straight says that the bodies run once and are all there is: no override, and no `like` with its second reading.
-	straight         bool
-	fewTests         bool
 	overrides, rules []uint32
+	fewTests         bool
 	matchers         func() []matcher // built on first use
+}
+
+// route leads from a tool to its program. It repeats all that the usual program says, which spares a cache miss.
+type route struct {
+	program *program
+	only    body
+	// straight says that only is all there is to run: one rule, no override, and no `like` with its second reading.
+	straight, fewTests bool
+}
+
+func (p *Policy) routeTo(prog *program) route {
+	if prog == nil || len(prog.rules) != 1 || len(prog.overrides) > 0 || p.usesLike[prog.rules[0]] {
+		return route{program: prog}
+	}
+	return route{prog, p.bodyOf(prog.rules[0]), true, prog.fewTests}
 }
 
 // body is where a rule's statements start.
 type body struct{ pc, site uint32 }
+
+func (p *Policy) bodyOf(rule uint32) body { return body{p.Rules[rule].Entry, p.Rules[rule].Site} }
 
 // Load verifies an .appab and indexes it.
 func Load(appab []byte, link Linker) (*Policy, error) {
@@ -114,9 +127,11 @@ func (p *Policy) indexRules() {
 	for name, rules := range actRules {
 		p.acts[name] = p.programOf(rules, nil)
 	}
-	p.tools = make(map[string][2]*program, len(p.exactRules))
-	for id := range p.exactRules {
-		p.tools[id] = [2]*program{p.programOf(p.appendRules(nil, id, false), nil), p.programOf(p.appendRules(nil, id, true), nil)}
+	for i := range p.tools {
+		p.tools[i] = make(map[string]route, len(p.exactRules))
+		for id := range p.exactRules {
+			p.tools[i][id] = p.routeTo(p.programOf(p.appendRules(nil, id, i == 1), nil))
+		}
 	}
 }
 
@@ -166,15 +181,13 @@ func appendIndices(dst []byte, indices []uint32) []byte {
 
 func (p *Policy) newProgram(rules []uint32) *program {
 	prog, tests := new(program), uint32(0)
-	prog.bodies, prog.straight = prog.inline[:0], true
 	for _, rule := range rules {
 		tests += p.testsIn[rule]
 		prog.fewTests = tests <= fewTests
-		prog.straight = prog.straight && !p.Rules[rule].Override && !p.usesLike[rule]
 		if p.Rules[rule].Override {
 			prog.overrides = append(prog.overrides, rule)
 		} else {
-			prog.rules, prog.bodies = append(prog.rules, rule), append(prog.bodies, body{p.Rules[rule].Entry, p.Rules[rule].Site})
+			prog.rules = append(prog.rules, rule)
 		}
 	}
 	prog.matchers = sync.OnceValue(func() []matcher { return p.buildMatchers(prog.all()) })

@@ -108,7 +108,7 @@ func (m *Machine) fill(expr *AudienceExpr, need *Requirement) {
 	}
 	if expr.Static == Nobody && len(expr.Readers) == 1 && len(expr.Selectors) == 0 {
 		// The usual recipient is one address that is already in normal form.
-		if text, ok := m.plainString(&m.policy.Operands[expr.Readers[0]]); ok && strings.IndexByte(text, '@') > 0 && span(text, normalASCII) == len(text) {
+		if text, ok := m.onlyText(expr.Readers[0]); ok && isNormalAddress(text) {
 			start := len(m.arena)
 			m.arena = append(append(append(m.arena, readerTag), text...), atomEnd, clauseEnd)
 			need.Audience = Audience(Borrow(m.arena[start:]))

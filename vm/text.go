@@ -11,7 +11,7 @@ import (
 const (
 	printableASCII = 1 << iota
 	jsonPlain      // stands for itself in a JSON string
-	normalASCII    // stands for itself in a reader
+	normalASCII    // stands for itself in a reader, and is no @
 )
 
 var byteClasses = func() (classes [256]uint8) {
@@ -20,7 +20,7 @@ var byteClasses = func() (classes [256]uint8) {
 		if c != '"' && c != '\\' {
 			classes[c] |= jsonPlain
 		}
-		if c < 'A' || c > 'Z' {
+		if c < '@' || c > 'Z' {
 			classes[c] |= normalASCII
 		}
 	}
@@ -40,6 +40,12 @@ func span(text string, class uint8) int {
 		i++
 	}
 	return i
+}
+
+// isNormalAddress reports whether text is a reader with one @ that needs no respelling.
+func isNormalAddress(text string) bool {
+	at := span(text, normalASCII)
+	return at > 0 && at < len(text) && text[at] == '@' && span(text[at+1:], normalASCII) == len(text)-at-1
 }
 
 // printable reports whether text is not empty, and is UTF-8 with no control character.

@@ -28,8 +28,11 @@ type run []string
 type Pattern struct {
 	mode Mode
 	runs []run // one for Text, one a segment for Path
-	// prefix is set for the usual Text pattern, whose only star is at its end.
-	prefix string
+	// head is the literal text that every match starts with: of a Path, its first headRuns segments.
+	head     string
+	headRuns int
+	// anyTail says that head is all that a Text pattern asks for.
+	anyTail bool
 }
 
 // Compile parses a pattern. Every string is one.
@@ -58,12 +61,22 @@ func Compile(mode Mode, pattern string) Pattern {
 	endPiece()
 	if mode == Path {
 		p.addSegment(current)
+		p.findHead()
 	} else {
-		if p.runs = []run{current}; len(current) == 2 && current[1] == "" {
-			p.prefix = current[0]
-		}
+		p.runs, p.head, p.anyTail = []run{current}, current[0], len(current) == 2 && current[1] == ""
 	}
 	return p
+}
+
+// findHead takes only segments that a slash must follow, which is none before a ** that may match nothing.
+func (p *Pattern) findHead() {
+	for p.headRuns+1 < len(p.runs) && p.runs[p.headRuns+1] != nil {
+		r := p.runs[p.headRuns]
+		if len(r) != 1 || strings.Contains(r[0], anyRune) || strings.Contains(r[0], "/") {
+			return
+		}
+		p.head, p.headRuns = p.head+r[0]+"/", p.headRuns+1
+	}
 }
 
 // addSegment reads "**x" as "**/*x" and "x**" as "x*/**", which is what their authors mean.
@@ -98,14 +111,14 @@ var escaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`)
 
 // Match reports whether the whole of text matches p.
 func (p *Pattern) Match(text string) bool {
-	if p.prefix != "" {
-		return strings.HasPrefix(text, p.prefix)
+	if starts := strings.HasPrefix(text, p.head); !starts || p.anyTail {
+		return starts
 	}
 	if p.mode == Text {
 		return p.runs[0].matchText(text)
 	}
 	// Only the latest ** is ever retried, which keeps the work at segments × runs.
-	next, at := 0, 0
+	next, at := p.headRuns, len(p.head)
 	retryRun, retryAt := -1, 0
 	for at <= len(text) {
 		if next < len(p.runs) && p.runs[next] == nil {

@@ -74,6 +74,9 @@ func (p *Policy) surelyWithin(audience, bound vm.Audience) bool {
 }
 
 func (p *Policy) isLiteral(clause vm.Clause) bool {
+	if clause.Literal() {
+		return true
+	}
 	for atom := range clause.Atoms() {
 		if reader, ok := atom.Reader(); !ok || p.providerOf(reader) != "" {
 			return false
@@ -84,8 +87,8 @@ func (p *Policy) isLiteral(clause vm.Clause) bool {
 
 // providerOf returns the configured provider that qualifies a reader, if any.
 func (p *Policy) providerOf(reader string) string {
-	if provider, _, ok := strings.Cut(reader, ":"); ok && p.Source(provider) != nil {
-		return provider
+	if colon := strings.IndexByte(reader, ':'); colon >= 0 && p.Source(reader[:colon]) != nil {
+		return reader[:colon]
 	}
 	return ""
 }
