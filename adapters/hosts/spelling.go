@@ -33,9 +33,19 @@ func appendID(dst []byte, family, namespace, tool string, role Role) ([]byte, Ro
 }
 
 func splitID(id string) (family, namespace, tool string) {
-	family, rest, _ := strings.Cut(id, "/")
-	namespace, tool, _ = strings.Cut(rest, "/")
+	family, rest := cutSlash(id)
+	namespace, tool = cutSlash(rest)
 	return family, namespace, tool
+}
+
+// cutSlash is strings.Cut, whose set-up costs more than a search of so few bytes.
+func cutSlash(s string) (before, after string) {
+	for i := range len(s) {
+		if s[i] == '/' {
+			return s[:i], s[i+1:]
+		}
+	}
+	return s, ""
 }
 
 // inverse keeps only the spellings that lead back to the same id, so that text never names another tool.
@@ -102,7 +112,7 @@ func kagentCanonical(dst []byte, raw string) ([]byte, Role, bool) {
 		return append(dst, ControlID...), Control, true
 	}
 	kind, name, _ := strings.Cut(raw, ":")
-	namespace, tool, _ := strings.Cut(name, "/")
+	namespace, tool := cutSlash(name)
 	switch kind {
 	case "mcp":
 		return appendID(dst, "mcp", namespace, tool, Ordinary)

@@ -42,8 +42,9 @@ func (d *Decoder) Decode(body []byte, host *hosts.Host) (*Event, error) {
 
 func (d *Decoder) readHead(host *hosts.Host) {
 	d.present = d.seen &^ d.nulls
-	d.event = Event{Protocol: Protocol, Adapter: host.Name}
-	if !d.present.has(fieldProtocol) || string(d.values[fieldProtocol]) != "1" {
+	d.event = Event{}
+	d.event.Protocol, d.event.Adapter = Protocol, host.Name
+	if !d.present.has(fieldProtocol) || string(d.value(fieldProtocol)) != "1" {
 		d.refuse("protocol must be the integer %d", Protocol)
 	}
 	if adapter := d.string(fieldAdapter); adapter != host.Name {
@@ -72,7 +73,7 @@ const mustNotBeEmpty fieldSet = 1<<fieldChildID | 1<<fieldSpawnedID | 1<<fieldVa
 
 func (d *Decoder) refuseEmpty(fields fieldSet) {
 	for fields &= d.present; fields != 0; fields &= fields - 1 {
-		if f := fields.first(); string(d.values[f]) == `""` {
+		if f := fields.first(); string(d.value(f)) == `""` {
 			d.refuse("%s must not be empty", f)
 		}
 	}
@@ -87,14 +88,14 @@ func (d *Decoder) string(f field) string {
 }
 
 func (d *Decoder) presentString(f field) string {
-	if quoted := d.values[f]; d.plain.has(f) {
+	if quoted := d.value(f); d.plain.has(f) {
 		return borrow(quoted[1 : len(quoted)-1])
 	}
-	if d.values[f][0] != '"' {
+	if d.value(f)[0] != '"' {
 		d.refuse("%s must be a string", f)
 		return ""
 	}
-	text, whole := d.unquote(d.values[f])
+	text, whole := d.unquote(d.value(f))
 	if !whole && !proseFields.has(f) {
 		d.refuse("%s is not valid Unicode", f)
 	}
@@ -105,10 +106,10 @@ func (d *Decoder) bool(f field) bool {
 	if !d.present.has(f) {
 		return false
 	}
-	if first := d.values[f][0]; first != 't' && first != 'f' {
+	if first := d.value(f)[0]; first != 't' && first != 'f' {
 		d.refuse("%s must be true or false", f)
 	}
-	return d.values[f][0] == 't'
+	return d.value(f)[0] == 't'
 }
 
 // object returns a field's JSON text, or nil if it is absent.
@@ -116,10 +117,10 @@ func (d *Decoder) object(f field) []byte {
 	if !d.present.has(f) {
 		return nil
 	}
-	if d.values[f][0] != '{' {
+	if d.value(f)[0] != '{' {
 		d.refuse("%s must be a JSON object", f)
 	}
-	return d.values[f]
+	return d.value(f)
 }
 
 // oneOf returns the choice itself, which a caller may keep; "" if the field is absent.
@@ -163,7 +164,7 @@ func (d *Decoder) readCall(host *hosts.Host) {
 	ev.EmptyCallID = ev.CallID == "" && d.present.has(fieldCallID)
 
 	tool, role, known := host.Canonical(d.tool[:0], ev.Tool)
-	if d.tool = tool; !known {
+	if d.tool, ev.Canonical, ev.Role = tool, borrow(tool), role; !known {
 		d.refuse("%.100q is not how the adapter %s spells a tool; it writes %s", ev.Tool, host.Name, host.Raw("mcp/SERVER/TOOL"))
 	}
 	if role != hosts.Spawn && (ev.SpawnedID != "" || ev.Value != "") {
@@ -195,7 +196,9 @@ func (d *Decoder) readOutcome() {
 	case "":
 		d.refuse("outcome needs a status")
 	case Success:
-		if outcome.Body = d.values[fieldBody]; has != 1<<fieldBody {
+		if has == 1<<fieldBody {
+			outcome.Body = d.value(fieldBody)
+		} else {
 			d.refuse("the outcome success has a body and no message")
 		}
 	case Failure:

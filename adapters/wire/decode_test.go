@@ -149,6 +149,9 @@ func checkAgainstReflection(t *testing.T, body []byte, got *Event) {
 	// Some events ignore our additions, which TestDecodeAdditions covers.
 	want.SpawnCallID, want.Principal, want.Reviewer = got.SpawnCallID, got.Principal, got.Reviewer
 	want.GrantWhole, want.Observed = got.GrantWhole, got.Observed
+	if canonical, role, known := hosts.Kagent.Canonical(nil, want.Tool); known {
+		want.Canonical, want.Role = string(canonical), role
+	}
 	if !reflect.DeepEqual(got, &want) {
 		t.Fatalf("%s\n got %+v\nwant %+v", body, got, &want)
 	}

@@ -81,20 +81,22 @@ const (
 	proseFields fieldSet = 1<<fieldValue | 1<<fieldText | 1<<fieldTitle | 1<<fieldMessage | 1<<fieldPeerBody
 )
 
-// fieldsByLength narrows the search for a key to a few names.
-var fieldsByLength = func() (sets [16]fieldSet) {
+// fieldsByHash narrows the search for a key to a name or two.
+var fieldsByHash = func() (sets [256]fieldSet) {
 	for f, name := range fieldNames {
-		sets[len(name)] |= 1 << f
+		sets[hashName(name)] |= 1 << f
 	}
 	return sets
 }()
 
+func hashName(name string) uint8 { return name[0] + uint8(len(name))*26 }
+
 func fieldNamed(name string, scope fieldSet) field {
-	if len(name) >= len(fieldsByLength) {
+	if name == "" {
 		return fieldUnknown
 	}
-	for s := fieldsByLength[len(name)] & scope; s != 0; s &= s - 1 {
-		if f := s.first(); fieldNames[f][0] == name[0] && fieldNames[f] == name {
+	for s := fieldsByHash[hashName(name)] & scope; s != 0; s &= s - 1 {
+		if f := s.first(); fieldNames[f] == name {
 			return f
 		}
 	}

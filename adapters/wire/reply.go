@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"unsafe"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // HTTPStatus is the status that the reply is sent with.
 func (r *Reply) HTTPStatus() int {
@@ -83,7 +87,7 @@ func (o *Offer) append(dst []byte) []byte {
 	if len(o.Authorities) > 0 {
 		dst = append(dst, `,"authorities":[`...)
 		for i, name := range o.Authorities {
-			dst = appendMember(appendComma(dst, i), "", name)
+			dst = appendQuoted(appendComma(dst, i), name)
 		}
 		dst = append(dst, ']')
 	}
@@ -132,19 +136,27 @@ func appendComma(dst []byte, index int) []byte {
 }
 
 func appendMember(dst []byte, key, text string) []byte {
-	// The runtime's own text is plain but for its line ends. The library quotes all else.
-	dst = append(dst, key...)
+	return appendQuoted(append(dst, key...), text)
+}
+
+// appendQuoted writes the runtime's own text, which is plain but for line ends and quoted arguments. The library quotes all else.
+func appendQuoted(dst []byte, text string) []byte {
 	quoted := append(dst, '"')
-	for rest := text; ; {
-		n := plainRun(rest)
+	for rest := unsafe.Slice(unsafe.StringData(text), len(text)); ; {
+		n := skipPlain(rest, 0)
 		if quoted = append(quoted, rest[:n]...); n == len(rest) {
 			return append(quoted, '"')
 		}
-		if rest[n] != '\n' {
+		switch rest[n] {
+		case '\n':
+			quoted = append(quoted, `\n`...)
+		case '"':
+			quoted = append(quoted, `\"`...)
+		default:
 			dst, _ = jsontext.AppendQuote(dst, text) // its only error reports a replaced byte
 			return dst
 		}
-		quoted, rest = append(quoted, `\n`...), rest[n+1:]
+		rest = rest[n+1:]
 	}
 }
 
@@ -152,5 +164,5 @@ func appendOptional(dst []byte, key, text string) []byte {
 	if text == "" {
 		return dst
 	}
-	return appendMember(dst, key, text)
+	return appendQuoted(append(dst, key...), text)
 }

@@ -72,7 +72,7 @@ func TestQuotingAgreesWithTheLibrary(t *testing.T) {
 		for at := range 20 {
 			text := strings.Repeat("a\n", 10)[:at] + string([]byte{byte(c)}) + "bcdefghij"
 			want, _ := jsontext.AppendQuote(nil, text)
-			if got := appendMember(nil, "", text); string(got) != string(want) {
+			if got := appendQuoted(nil, text); string(got) != string(want) {
 				t.Fatalf("got %s, want %s", got, want)
 			}
 		}

@@ -44,10 +44,9 @@ var lenient = func() jsontext.Options {
 // punctuation and its plain strings, which is most of a small one. The library reads all else.
 type scanner struct {
 	body    []byte
-	at      int
 	input   bytes.Buffer
 	json    jsontext.Decoder
-	values  [fieldCount][]byte // good only for the fields in seen
+	values  [fieldUnknown + 1]span // good only for the fields in seen
 	seen    fieldSet
 	nulls   fieldSet
 	plain   fieldSet // strings that need no unquoting
@@ -56,6 +55,8 @@ type scanner struct {
 	fault   *Error   // the first one
 }
 
+type span struct{ start, end int }
+
 func (s *scanner) refuse(format string, args ...any) {
 	if s.fault == nil {
 		s.fault = &Error{StatusConflict, fmt.Sprintf(format, args...)}
@@ -63,59 +64,75 @@ func (s *scanner) refuse(format string, args ...any) {
 }
 
 func (s *scanner) scan(body []byte) {
-	s.body, s.at, s.seen, s.nulls, s.plain, s.unknown, s.text, s.fault = body, 0, 0, 0, 0, s.unknown[:0], s.text[:0], nil
-	switch {
-	case len(body) > MaxEnvelope:
+	s.body, s.seen, s.nulls, s.plain, s.unknown, s.text, s.fault = body, 0, 0, 0, s.unknown[:0], s.text[:0], nil
+	if len(body) > MaxEnvelope {
 		s.fault = ErrTooLarge
-	case s.take('{') && s.scanMembers(envelopeFields) && s.atEnd():
+	} else if end := s.scanObject(skipSpace(body, 0), envelopeFields); end != nowhere && skipSpace(body, end) == len(body) {
 		s.refuseRepeatedUnknown()
-	case s.fault != errTooDeep:
+	} else if s.fault != errTooDeep {
 		s.fault = s.explain()
 	}
 }
 
 // explain asks the library why the body is no object.
 func (s *scanner) explain() *Error {
-	s.at = 0
-	switch _, err := s.readValue(); {
+	switch end, err := s.readValue(0); {
 	case err == io.EOF:
 		return &Error{StatusNotJSON, "the request has no body"}
 	case deeperThan(s.body, MaxDepth+2): // the library has a limit too, which is not the one to name
 		return errTooDeep
 	case err != nil:
 		return &Error{StatusNotJSON, fmt.Sprintf("the request is not JSON: %.300v", err)}
-	case !s.atEnd():
+	case skipSpace(s.body, end) < len(s.body):
 		return &Error{StatusNotJSON, "the request is not JSON: text follows the envelope"}
 	}
 	return &Error{StatusConflict, "the envelope must be a JSON object"}
 }
 
-// scanMembers reads the rest of an object, and reports whether it is JSON.
-func (s *scanner) scanMembers(scope fieldSet) bool {
-	if s.take('}') {
-		return true
+// nowhere is the end of what is not there. A function that reads from a place returns the place after what it read.
+const nowhere = 0
+
+func (s *scanner) scanObject(at int, scope fieldSet) int {
+	body := s.body
+	if !isAt(body, at, '{') {
+		return nowhere
+	}
+	if at = skipSpace(body, at+1); isAt(body, at, '}') {
+		return at + 1
 	}
 	for {
-		name, ok := s.readKey()
-		if !ok || !s.take(':') || !s.scanValue(s.noteKey(name, scope), scope) {
-			return false
+		var name string
+		if end := plainString(body, at); end != nowhere {
+			name, at = borrow(body[at+1:end-1]), end
+		} else if name, at = s.readKey(at); at == nowhere {
+			return nowhere
 		}
-		if !s.take(',') {
-			return s.take('}')
+		if at = skipSpace(body, at); !isAt(body, at, ':') {
+			return nowhere
 		}
+		f, start := s.noteKey(name, scope), skipSpace(body, at+1)
+		if at = plainString(body, start); at != nowhere {
+			s.plain |= 1 << f
+		} else if at = s.scanValue(start, f, scope); at == nowhere {
+			return nowhere
+		}
+		s.values[f] = span{start, at}
+		if at = skipSpace(body, at); isAt(body, at, '}') {
+			return at + 1
+		} else if !isAt(body, at, ',') {
+			return nowhere
+		}
+		at = skipSpace(body, at+1)
 	}
 }
 
-func (s *scanner) readKey() (string, bool) {
-	if quoted := s.readPlainString(); quoted != nil {
-		return borrow(quoted[1 : len(quoted)-1]), true
+func (s *scanner) readKey(at int) (name string, end int) {
+	end, err := s.readValue(at)
+	if err != nil || s.body[at] != '"' {
+		return "", nowhere
 	}
-	quoted, err := s.readValue()
-	if err != nil || quoted[0] != '"' {
-		return "", false
-	}
-	name, _ := s.unquote(quoted)
-	return name, true
+	name, _ = s.unquote(s.body[at:end])
+	return name, end
 }
 
 func (s *scanner) noteKey(name string, scope fieldSet) field {
@@ -133,119 +150,97 @@ func (s *scanner) noteKey(name string, scope fieldSet) field {
 	return f
 }
 
-var (
-	anObject = []byte("{}")
-	one      = []byte("1")
-)
-
-func (s *scanner) scanValue(f field, scope fieldSet) bool {
-	value := s.readPlainString()
+// scanValue reads a value that is no plain string.
+func (s *scanner) scanValue(at int, f field, scope fieldSet) int {
+	switch body := s.body; {
+	case f == fieldProtocol && isAt(body, at, '1') && isAt(body, at+1, ','):
+		return at + 1
+	case f == fieldOutcome && isAt(body, at, '{'):
+		return s.scanObject(at, outcomeFields)
+	case f == fieldPeer && isAt(body, at, '{'):
+		return s.scanObject(at, peerFields)
+	case f == fieldArguments:
+		if end := flatObject(body, at); end != nowhere {
+			return end
+		}
+	}
+	end, err := s.readValue(at)
 	switch {
-	case value != nil:
-		s.plain |= 1 << f
-	case f == fieldOutcome && s.take('{'):
-		s.values[f] = anObject
-		return s.scanMembers(outcomeFields)
-	case f == fieldPeer && s.take('{'):
-		s.values[f] = anObject
-		return s.scanMembers(peerFields)
-	case bytes.HasPrefix(s.body[s.at:], []byte("1,")): // the protocol
-		value, s.at = one, s.at+1
-	case f == fieldArguments && s.readFlatObject(&value):
-	default:
-		var err error
-		if value, err = s.readValue(); err != nil {
-			return false
-		}
-		if value[0] == 'n' && scope == envelopeFields {
-			s.nulls |= 1 << f
-		} else if value[0] != '"' && deeperThan(value, MaxDepth) {
-			s.fault = errTooDeep
-			return false
-		}
+	case err != nil:
+		return nowhere
+	case s.body[at] == 'n' && scope == envelopeFields:
+		s.nulls |= 1 << f
+	case s.body[at] != '"' && deeperThan(s.body[at:end], MaxDepth):
+		s.fault = errTooDeep
+		return nowhere
 	}
-	if f != fieldUnknown {
-		s.values[f] = value
-	}
-	return true
+	return end
 }
 
-func (s *scanner) atEnd() bool {
-	for ; s.at < len(s.body); s.at++ {
-		if c := s.body[s.at]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
-			return false
-		}
-	}
-	return true
+// value returns the JSON text of a field in seen.
+func (s *scanner) value(f field) []byte {
+	v := s.values[f]
+	return s.body[v.start:v.end:v.end]
 }
 
-// take skips white space, and then c if it is next.
-func (s *scanner) take(c byte) bool {
-	if (s.at == len(s.body) || s.body[s.at] != c) && (s.atEnd() || s.body[s.at] != c) {
-		return false
+func isAt(body []byte, at int, c byte) bool { return uint(at) < uint(len(body)) && body[at] == c }
+
+func skipSpace(body []byte, at int) int {
+	const spaces = 1<<' ' | 1<<'\n' | 1<<'\r' | 1<<'\t'
+	for uint(at) < uint(len(body)) && body[at] <= ' ' && uint64(spaces)>>body[at]&1 != 0 {
+		at++
 	}
-	s.at++
-	return true
+	return at
 }
 
-var plainBytes = func() (set [256]bool) {
-	for c := ' '; c < utf8.RuneSelf; c++ {
-		set[c] = c != '"' && c != '\\'
-	}
-	return set
-}()
-
-// readPlainString reads the next value if it is a string of ASCII without escapes.
-func (s *scanner) readPlainString() []byte {
-	if s.atEnd() || s.body[s.at] != '"' {
-		return nil
-	}
-	rest := s.body[s.at:]
-	end := 1 + plainRun(borrow(rest[1:]))
-	if end == len(rest) || rest[end] != '"' {
-		return nil
-	}
-	s.at += end + 1
-	return rest[: end+1 : end+1]
-}
-
-// readFlatObject reads the next value if it is an object of plain strings, as most arguments are.
-func (s *scanner) readFlatObject(value *[]byte) bool {
-	start := s.at
-	for lead := byte('{'); s.take(lead) && s.readPlainString() != nil && s.take(':') && s.readPlainString() != nil; lead = ',' {
-		if s.take('}') {
-			*value = s.body[start:s.at:s.at]
-			return true
+// plainString reads a string of ASCII without escapes.
+func plainString(body []byte, at int) int {
+	if isAt(body, at, '"') {
+		if at = skipPlain(body, at+1); isAt(body, at, '"') {
+			return at + 1
 		}
 	}
-	s.at = start
-	return false
+	return nowhere
 }
 
-// plainRun returns how many bytes at the start of text stand for themselves in a JSON string, testing eight at a time.
-func plainRun(text string) int {
+// flatObject reads a compact object of plain strings, as most arguments are.
+func flatObject(body []byte, at int) int {
+	for lead := byte('{'); isAt(body, at, lead); lead = ',' {
+		if at = plainString(body, at+1); at == nowhere || !isAt(body, at, ':') {
+			break
+		}
+		if at = plainString(body, at+1); at == nowhere {
+			break
+		}
+		if isAt(body, at, '}') {
+			return at + 1
+		}
+	}
+	return nowhere
+}
+
+// skipPlain reads the bytes that stand for themselves in a JSON string, eight at a time.
+func skipPlain(text []byte, at int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	i := 0
-	for ; i+8 <= len(text); i += 8 {
-		word := binary.LittleEndian.Uint64(unsafe.Slice(unsafe.StringData(text[i:]), 8))
-		// A byte's high bit is set if it is not ASCII, or wraps for being a control, a quote or a backslash.
-		if others := (word | (word - ones*' ') | ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones)) & highs; others != 0 {
-			return i + bits.TrailingZeros64(others)/8
+	for ; at+8 <= len(text); at += 8 {
+		word := binary.LittleEndian.Uint64(text[at : at+8])
+		// Flipping bit 1 puts the quote next to the controls. These and the backslash then wrap,
+		// and a byte that is not ASCII keeps its high bit on at least one side.
+		if others := (((word ^ ones*2) - ones*'!') | ((word ^ ones*'\\') - ones)) & highs; others != 0 {
+			return at + bits.TrailingZeros64(others)/8
 		}
 	}
-	for i < len(text) && plainBytes[text[i]] {
-		i++
+	for at < len(text) && text[at]-' ' < utf8.RuneSelf-' ' && text[at] != '"' && text[at] != '\\' {
+		at++
 	}
-	return i
+	return at
 }
 
-// readValue returns the next value as a part of the body, which lives longer than the decoder's view.
-func (s *scanner) readValue() ([]byte, error) {
-	s.input = *bytes.NewBuffer(s.body[s.at:])
+func (s *scanner) readValue(at int) (end int, err error) {
+	s.input = *bytes.NewBuffer(s.body[at:])
 	s.json.Reset(&s.input, lenient)
-	value, err := s.json.ReadValue()
-	s.at += int(s.json.InputOffset())
-	return s.body[s.at-len(value) : s.at : s.at], err
+	_, err = s.json.ReadValue()
+	return at + int(s.json.InputOffset()), err
 }
 
 func (s *scanner) refuseRepeatedUnknown() {

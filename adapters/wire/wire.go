@@ -1,7 +1,11 @@
 // Package wire is hook protocol 1: the envelope that a host posts to /hook and the reply it gets.
 package wire
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/appa-lang/appa/adapters/hosts"
+)
 
 // Protocol is the only version of the envelope.
 const Protocol = 1
@@ -42,7 +46,10 @@ type Event struct {
 	RootID   string `json:"root_id,omitempty"`
 	ChildID  string `json:"child_id,omitempty"`
 
-	Tool      string         `json:"tool,omitempty"`
+	Tool string `json:"tool,omitempty"`
+	// Canonical and Role are what the decoder found Tool to be.
+	Canonical string         `json:"-"`
+	Role      hosts.Role     `json:"-"`
 	Arguments jsontext.Value `json:"arguments,omitzero"`
 	CallID    string         `json:"call_id,omitempty"`
 	// EmptyCallID is set by the decoder when call_id is present but empty.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -50,21 +51,22 @@ func (w *worker) handle(ev *wire.Event) (*trajectory.Decision, error) {
 	return w.decide(w.rootID(ev.RootID))
 }
 
+// translate fills the worker's event, which is empty between events.
 func (w *worker) translate(ev *wire.Event) (err error) {
 	host, t := w.config.Host, &w.event
-	*t = trajectory.Event{
-		Kind: trajectory.Kind(ev.Kind), Child: ev.ChildID, RawTool: ev.Tool, Arguments: ev.Arguments, CallID: ev.CallID,
-		EmptyCallID: ev.EmptyCallID, Cwd: ev.Cwd, Observed: ev.Observed, Status: trajectory.Status(ev.Outcome.Status),
-		Body: vm.Borrow(ev.Outcome.Body), SpawnBinding: ev.SpawnBinding, SpawnCall: ev.SpawnCallID, PromptID: ev.PromptID,
-		SpawnedID: ev.SpawnedID, Value: ev.Value, Settles: ev.Settles, Address: ev.Address, Title: ev.Title, Launch: ev.Launch,
-	}
+	t.Kind, t.Child, t.Observed = trajectory.Kind(ev.Kind), ev.ChildID, ev.Observed
+	t.Tool, t.RawTool, t.Role, t.Arguments = ev.Canonical, ev.Tool, roles[ev.Role], ev.Arguments
+	t.CallID, t.EmptyCallID, t.Cwd = ev.CallID, ev.EmptyCallID, ev.Cwd
+	t.Status, t.Body = trajectory.Status(ev.Outcome.Status), vm.Borrow(ev.Outcome.Body)
+	t.SpawnBinding, t.SpawnCall, t.PromptID, t.SpawnedID, t.Value = ev.SpawnBinding, ev.SpawnCallID, ev.PromptID, ev.SpawnedID, ev.Value
+	t.Settles, t.Address, t.Title, t.Launch = ev.Settles, ev.Address, ev.Title, ev.Launch
 	if ev.Kind == wire.SpawnResult {
 		t.Kind = trajectory.ToolResult
 	}
 	if ev.Outcome.Message != nil {
 		t.Body = *ev.Outcome.Message
 	}
-	if ev.Tool != "" {
+	if ev.Tool != "" && ev.Canonical == "" {
 		var role hosts.Role
 		var known bool
 		if w.tool, role, known = host.Canonical(w.tool[:0], ev.Tool); !known {
@@ -99,12 +101,13 @@ func (w *worker) translate(ev *wire.Event) (err error) {
 
 func (w *worker) setReply(d *trajectory.Decision, err error) {
 	r := &w.reply
-	if err != nil {
-		*r = wire.Reply{Protocol: wire.Protocol, Decision: wire.Refuse}
+	*r = wire.Reply{}
+	if r.Protocol = wire.Protocol; err != nil {
+		r.Decision = wire.Refuse
 		r.Class, r.Detail = w.explain(err)
 		return
 	}
-	*r = wire.Reply{Protocol: wire.Protocol, Decision: wire.Decision(d.Verdict), Text: d.Notice, SpawnBinding: d.Binding, Offers: offersOf(d)}
+	r.Decision, r.Text, r.SpawnBinding, r.Offers = wire.Decision(d.Verdict), d.Notice, d.Binding, offersOf(d)
 	switch d.Verdict {
 	case trajectory.Ack, trajectory.AllowCall, trajectory.PassControl:
 		return
@@ -122,9 +125,10 @@ func (w *worker) setReply(d *trajectory.Decision, err error) {
 		r.Decision, r.Class, r.Detail = wire.Refuse, d.Class, d.Text
 	}
 	r.Review = reviewsOf(d)
-	w.reasons = w.reasons[:0]
-	for _, reason := range d.Reasons {
-		w.reasons = append(w.reasons, wire.Reason{Kind: reason.Kind, Text: reason.Text, Rule: reason.Rule, Value: reason.Value, Cause: reason.Cause})
+	w.reasons = slices.Grow(w.reasons[:0], len(d.Reasons))[:len(d.Reasons)]
+	for i := range d.Reasons {
+		from, to := &d.Reasons[i], &w.reasons[i]
+		to.Kind, to.Text, to.Rule, to.Value, to.Cause = from.Kind, from.Text, from.Rule, from.Value, from.Cause
 	}
 	r.Reasons = w.reasons
 }
