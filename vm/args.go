@@ -104,7 +104,9 @@ func (a *Args) parseFlat(text string) bool {
 		if text = rest; text == "" || len(a.nodes) == maxValues {
 			return false
 		}
-		a.open, a.nodes = append(a.open, int32(len(a.nodes))), append(a.nodes, node{kind: KindString, key: key, text: value})
+		a.open = append(a.open, int32(len(a.nodes)))
+		n := push(&a.nodes)
+		n.kind, n.key, n.text, n.number, n.start, n.end = KindString, key, value, 0, 0, 0
 		if text == "}" {
 			return a.closeContainer(0, 0, true) == nil
 		}

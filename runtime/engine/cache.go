@@ -5,7 +5,6 @@ import (
 	"hash/maphash"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/appa-lang/appa/runtime/store"
 	"github.com/appa-lang/appa/vm/plan"
@@ -31,11 +30,11 @@ type shard struct {
 	clock uint64
 }
 
-// slot is a family in memory. All but used is guarded by mu.
+// slot is a family in memory. The shard's lock guards used, and mu all else.
 type slot struct {
 	mu     sync.Mutex
 	shard  *shard
-	used   atomic.Uint64
+	used   uint64
 	family trajectory.Family
 	policy *plan.Policy // nil until the family has opened
 	// alias is the family that this id stands for, if it is not its own.
@@ -66,7 +65,7 @@ func (c *cache) lock(id string) *slot {
 			sh.slots[s.family.ID] = s
 		}
 		sh.clock++
-		s.used.Store(sh.clock)
+		s.used = sh.clock
 		sh.mu.Unlock()
 		if s.mu.Lock(); !s.evicted {
 			return s
@@ -82,7 +81,7 @@ func (sh *shard) evict() {
 		var oldestID string
 		sampled := 0
 		for id, s := range sh.slots {
-			if oldest == nil || s.used.Load() < oldest.used.Load() {
+			if oldest == nil || s.used < oldest.used {
 				oldest, oldestID = s, id
 			}
 			if sampled++; sampled == evictionSample {

@@ -75,8 +75,8 @@ func (e *Engine) begin(ctx context.Context, owner string) *worker {
 }
 
 func (w *worker) end() {
-	w.ctx, w.event, w.fork, w.inventory, w.review = nil, trajectory.Event{}, nil, nil, nil
-	w.dry = false
+	w.event = trajectory.Event{}
+	w.ctx, w.fork, w.inventory, w.review, w.dry = nil, nil, nil, nil, false
 	w.stepper.Reset()
 	w.workers.Put(w)
 }
@@ -225,7 +225,8 @@ func (w *worker) confirm(s *slot) error {
 
 func (w *worker) commit(s *slot, result *trajectory.Result) error {
 	b := &w.batch
-	*b = store.Batch{Family: s.family.ID, Seq: s.family.Seq, Entry: result.Entry, Rows: b.Rows[:0], Records: b.Records[:0], Vital: result.Vital}
+	b.Family, b.Seq, b.Entry, b.Vital = s.family.ID, s.family.Seq, result.Entry, result.Vital
+	b.Rows, b.Records, b.Absent = b.Rows[:0], b.Records[:0], nil
 	if len(result.Absent) > 0 {
 		b.Absent = result.Absent
 	}

@@ -55,8 +55,12 @@ func (c *Codec) uvarint(x uint64) uint64 {
 
 // count codes a length. Every item takes a byte, so a larger one than the input is false.
 func (c *Codec) count(n int) int {
-	x := c.uvarint(uint64(n))
-	if c.reading && x > uint64(len(c.buffer)) {
+	if !c.reading {
+		c.buffer = binary.AppendUvarint(c.buffer, uint64(n))
+		return n
+	}
+	x := c.uvarint(0)
+	if x > uint64(len(c.buffer)) {
 		c.fail()
 		return 0
 	}
@@ -112,11 +116,31 @@ func String[T ~string](c *Codec, s *T) {
 	}
 }
 
+// Texts codes strings as String does, and writes them faster.
+func (c *Codec) Texts(texts ...*string) {
+	if c.reading {
+		for _, text := range texts {
+			String(c, text)
+		}
+		return
+	}
+	buffer := c.buffer
+	for _, text := range texts {
+		if buffer = binary.AppendUvarint(buffer, uint64(len(*text))); *text != "" {
+			buffer = append(buffer, *text...)
+		}
+	}
+	c.buffer = buffer
+}
+
 // Bytes codes a byte slice. A read one is a part of the input.
 func (c *Codec) Bytes(b *[]byte) {
-	if c.reading {
+	switch {
+	case c.reading:
 		*b = c.take(c.count(0))
-	} else {
+	case len(*b) == 0:
+		c.buffer = append(c.buffer, 0)
+	default:
 		c.buffer = append(binary.AppendUvarint(c.buffer, uint64(len(*b))), *b...)
 	}
 }

@@ -216,7 +216,9 @@ func (p *Planner) Contains(audience, readers vm.Audience) (Shortfall, bool) {
 	}
 	p.bounds = p.bounds[:0]
 	for clause := range audience.Clauses() {
-		p.bounds = append(p.bounds, bound{clause: clause, rest: clause, literal: p.Policy.isLiteral(clause)})
+		p.bounds = append(p.bounds, bound{})
+		b := &p.bounds[len(p.bounds)-1]
+		b.clause, b.rest, b.literal = clause, clause, p.Policy.isLiteral(clause)
 	}
 	var short Shortfall
 	for atom := range readers.Clause().Atoms() {

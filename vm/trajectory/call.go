@@ -26,7 +26,7 @@ func (s *Stepper) toolCall(known bool) {
 	}
 	s.takeInventory()
 	key := callKey(ev.CallID)
-	open, isOpen := s.family.calls.get(s.id, key)
+	isOpen := s.family.calls.has(s.id, key)
 	closed := ev.ClosedID
 	if s.me.Marked {
 		s.endTurn()
@@ -36,7 +36,6 @@ func (s *Stepper) toolCall(known bool) {
 		s.me.Running = true
 		s.save()
 	}
-	_, anonymous := s.family.calls.get(s.id, ID{})
 	switch {
 	case s.me.Ended:
 		s.reject("lifecycle", 0, "this subagent has ended")
@@ -47,8 +46,8 @@ func (s *Stepper) toolCall(known bool) {
 	case closed:
 		s.reject("lifecycle", 0, "this call id belongs to a call that is over")
 	case isOpen && ev.CallID != "":
-		s.callAgain(&open)
-	case anonymous || ev.CallID == "" && len(s.family.calls.in(s.id)) > 0:
+		s.callAgain(key)
+	case s.family.calls.has(s.id, ID{}) || ev.CallID == "" && len(s.family.calls.in(s.id)) > 0:
 		s.reject("lifecycle", 0, "another call is open, and calls may overlap only if all have ids")
 	case slices.ContainsFunc(ev.NamedChildren, s.isChild):
 		s.reject("deny", 0, "the arguments name a subagent's transcript or output file, and its work reaches you only as its return")
@@ -58,8 +57,9 @@ func (s *Stepper) toolCall(known bool) {
 }
 
 // callAgain answers a resent call, which acts once.
-func (s *Stepper) callAgain(open *call) {
+func (s *Stepper) callAgain(key ID) {
 	ev := s.event
+	open, _ := s.family.calls.get(s.id, key)
 	switch {
 	case !s.parse(ev.Tool, ev.RawTool, ev.Role, ev.Arguments) || s.proposal.digest() != open.Digest || ev.Cwd != open.Cwd:
 		s.reject("lifecycle", 0, "this call id belongs to another call that is still open")

@@ -60,24 +60,14 @@ func DecodeEntry(data []byte) (*Entry, error) {
 
 func (e *Entry) code(c *codec.Codec) {
 	codec.Uint(c, &e.Time)
-	codec.String(c, &e.Kind)
-	codec.String(c, &e.Child)
-	codec.String(c, &e.Tool)
-	codec.String(c, &e.CallID)
-	codec.String(c, &e.Cwd)
+	c.Texts((*string)(&e.Kind), &e.Child, &e.Tool, &e.CallID, &e.Cwd, &e.OfferID, (*string)(&e.Status), (*string)(&e.Verdict), &e.Note)
 	c.Bytes(&e.Arguments)
-	codec.String(c, &e.OfferID)
 	c.Flags(&e.Observed, &e.Narrowed)
 	codec.Uint(c, &e.Call)
-	codec.String(c, &e.Status)
 	c.Bytes(&e.Digest)
-	codec.String(c, &e.Verdict)
-	codec.String(c, &e.Note)
 	for i := range codec.Len(c, &e.Reasons) {
 		r := &e.Reasons[i]
-		for _, text := range [...]*string{&r.Kind, &r.Text, &r.Rule, &r.Value, &r.Cause} {
-			codec.String(c, text)
-		}
+		c.Texts(&r.Kind, &r.Text, &r.Rule, &r.Value, &r.Cause)
 		codec.Uint(c, &r.Site)
 	}
 	codec.Strings(c, &e.Offers)

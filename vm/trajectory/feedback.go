@@ -19,12 +19,11 @@ const (
 )
 
 // say adds to the step's text. Parts of the text stay good as it grows.
-func (s *Stepper) say(parts ...string) {
-	text := s.text
-	for _, part := range parts {
-		text = append(text, part...)
+func (s *Stepper) say(first string, more ...string) {
+	s.text = append(s.text, first...) // apart, so that a constant is copied in line
+	for _, part := range more {
+		s.text = append(s.text, part...)
 	}
-	s.text = text
 }
 
 func (s *Stepper) sayNumber(n int) { s.text = strconv.AppendInt(s.text, int64(n), 10) }
@@ -38,7 +37,7 @@ func (s *Stepper) since(start int) string { return vm.Borrow(s.text[start:]) }
 
 func (s *Stepper) answer(verdict Verdict, parts ...string) {
 	start := len(s.text)
-	s.say(parts...)
+	s.say("", parts...)
 	s.decision.Verdict, s.decision.Text = verdict, s.since(start)
 }
 
@@ -46,22 +45,20 @@ func (s *Stepper) answer(verdict Verdict, parts ...string) {
 
 func (s *Stepper) refuse(class string, parts ...string) bool {
 	start := len(s.text)
-	s.say(prefix)
-	s.say(parts...)
+	s.say(prefix, parts...)
 	s.decision.Verdict, s.decision.Class, s.decision.Text = Refuse, class, s.since(start)
 	return false
 }
 
 func (s *Stepper) block(parts ...string) {
 	start := len(s.text)
-	s.say(prefix, "Withheld: ")
-	s.say(parts...)
+	s.say(prefix+"Withheld: ", parts...)
 	s.decision.Verdict, s.decision.Text = Block, s.since(start)
 }
 
 func (s *Stepper) beginDenial() (start int) {
 	start, s.decision.Reasons = len(s.text), s.decision.Reasons[:0]
-	s.say(prefix, "Blocked: ")
+	s.say(prefix + "Blocked: ")
 	if s.event.Kind == Remedy || s.event.Kind == Probe {
 		s.say(s.proposal.rawTool)
 	} else {
@@ -99,7 +96,7 @@ func (s *Stepper) endReason(start int, r Reason) {
 func (s *Stepper) reject(kind string, site uint32, parts ...string) bool {
 	start := s.beginDenial()
 	reason := s.beginReason()
-	s.say(parts...)
+	s.say("", parts...)
 	if s.endReason(reason, Reason{Kind: kind, Site: site}); kind == "deny" {
 		s.say("\nContinue:", deadEnd)
 	}
@@ -301,19 +298,16 @@ func (s *Stepper) explainContains(gap *plan.Gap, v *plan.Verdict, r *Reason) {
 }
 
 // causeOf names the first narrowing whose delta is to blame.
-func (s *Stepper) causeOf(blame func(vm.Label) bool) string {
-	if blame(s.policy.Start) {
+func (s *Stepper) causeOf(blame func(vm.Label) bool) (text string) {
+	if i := slices.IndexFunc(s.me.Causes, func(c Cause) bool { return blame(c.Delta) }); i >= 0 {
+		text = s.me.Causes[i].Text
+	} else if blame(s.proposal.contract.Delta) && !blame(s.me.Label) {
+		text = "what this call itself reads"
+	}
+	if text != "" && blame(s.policy.Start) {
 		return ""
 	}
-	for _, cause := range s.me.Causes {
-		if blame(cause.Delta) {
-			return cause.Text
-		}
-	}
-	if !blame(s.me.Label) && blame(s.proposal.contract.Delta) {
-		return "what this call itself reads"
-	}
-	return ""
+	return text
 }
 
 func (s *Stepper) sayWindow(window time.Duration) {

@@ -174,8 +174,9 @@ func (s *Stepper) check(rewrites []uint32) *plan.Verdict {
 }
 
 func (s *Stepper) situate(tool string, rewrites []uint32) {
-	if s.denied == nil {
-		s.denied = func(authority uint32) bool {
+	if s.situation.History == nil {
+		s.situation.History = (*history)(s)
+		s.situation.Denied = func(authority uint32) bool {
 			denials := s.family.denials.in(s.id)
 			if len(denials) == 0 {
 				return false
@@ -184,9 +185,8 @@ func (s *Stepper) situate(tool string, rewrites []uint32) {
 			return ok
 		}
 	}
-	s.situation = plan.Situation{
-		Tool: tool, Label: s.me.Label, Floor: s.floor(), History: (*history)(s), Granted: s.me.Granted, Denied: s.denied, Rewrites: rewrites,
-	}
+	now := &s.situation
+	now.Tool, now.Spawn, now.Label, now.Floor, now.Granted, now.Rewrites = tool, false, s.me.Label, s.floor(), s.me.Granted, rewrites
 }
 
 func (s *Stepper) denialKey(authority uint32) ID {

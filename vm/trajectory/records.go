@@ -136,9 +136,7 @@ func (d *Decision) code(c *codec.Codec) {
 	c.Bytes(&d.Arguments)
 	for i := range codec.Len(c, &d.Offers) {
 		o := &d.Offers[i]
-		for _, text := range [...]*string{&o.ID, &o.Kind, &o.Sanitizer, &o.Hint, &o.Target} {
-			codec.String(c, text)
-		}
+		c.Texts(&o.ID, &o.Kind, &o.Sanitizer, &o.Hint, &o.Target)
 		codec.Strings(c, &o.Authorities)
 		c.Flags(&o.Withholds, &o.Returns)
 	}

@@ -33,7 +33,6 @@ type Stepper struct {
 	prepared  bool
 	planner   plan.Planner
 	situation plan.Situation
-	denied    func(uint32) bool
 
 	tx         transaction
 	decision   Decision
@@ -75,7 +74,7 @@ func (s *Stepper) Step(f *Family, p *plan.Policy, ev *Event) *Result {
 		s.open()
 	}
 	s.planner.Policy, s.planner.Answers, s.planner.Interner = p, &s.Answers, &s.Machine.Interner
-	s.planner.Principal, s.planner.Fault, s.planner.Sought = f.header().Principal, "", s.planner.Sought[:0]
+	s.planner.Principal, s.planner.Fault, s.planner.Sought = f.headRow.Principal, "", s.planner.Sought[:0]
 
 	s.dispatch()
 	if s.prepared = false; s.Answers.Incomplete() {
@@ -89,8 +88,9 @@ func (s *Stepper) Step(f *Family, p *plan.Policy, ev *Event) *Result {
 		return &s.result
 	}
 	s.log()
-	s.result = Result{&s.decision, s.encoded, s.tx.rows, s.tx.records, s.absent, s.tx.vital}
-	return &s.result
+	r := &s.result
+	r.Decision, r.Entry, r.Rows, r.Records, r.Absent, r.Vital = &s.decision, s.encoded, s.tx.rows, s.tx.records, s.absent, s.tx.vital
+	return r
 }
 
 // Reset forgets an event's answers and its prepared contract, before the next event.
@@ -213,7 +213,7 @@ func (s *Stepper) putHead(h head) {
 // become makes id the actor, and reports whether it exists.
 func (s *Stepper) become(id ID) (known bool) {
 	s.id = id
-	s.me, known = s.family.actors.get(ID{}, id)
+	s.me, known = s.family.actors.unscoped[id]
 	return known
 }
 
@@ -310,7 +310,7 @@ func (s *Stepper) checkpoint() {
 
 func (s *Stepper) takeInventory() {
 	for _, tool := range s.event.Inventory {
-		if _, ok := s.family.tools.get(s.id, idOf(tool.Name)); !ok {
+		if !s.family.tools.has(s.id, idOf(tool.Name)) {
 			s.family.tools.put(&s.tx, tagTool, s.id, idOf(tool.Name), Tool{strings.Clone(tool.Name), strings.Clone(tool.Tool)})
 		}
 	}

@@ -78,6 +78,11 @@ func (t *table[V, P]) get(scope, key ID) (V, bool) {
 	return v, ok
 }
 
+func (t *table[V, P]) has(scope, key ID) bool {
+	_, ok := t.in(scope)[key]
+	return ok
+}
+
 func (t *table[V, P]) set(scope, key ID, v V) {
 	rows := t.in(scope)
 	if rows == nil {
@@ -141,7 +146,7 @@ func (t *table[V, P]) put(tx *transaction, tag byte, scope, key ID, v V) {
 }
 
 func (t *table[V, P]) remove(tx *transaction, tag byte, scope, key ID) {
-	if _, ok := t.get(scope, key); ok {
+	if t.has(scope, key) {
 		tx.rows.add(t.remember(tx, tag, scope, key), nil)
 		delete(t.in(scope), key)
 	}
