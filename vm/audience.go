@@ -206,11 +206,11 @@ func (c Clause) Level() Level {
 // Seeking sorted atoms in turn walks c once.
 func (c *Clause) Seek(atom Atom) bool {
 	for *c != "" {
-		next, rest := c.next()
-		if next >= atom {
-			return next == atom
+		// atomEnd sorts before every byte of an atom, so the clause compares as its first atom does.
+		if rest := string(*c); rest >= string(atom) {
+			return strings.HasPrefix(rest, string(atom)) && rest[len(atom)] == atomEnd
 		}
-		*c = rest
+		_, *c = c.next()
 	}
 	return false
 }
