@@ -7,6 +7,8 @@ import (
 	"io"
 	"math/bits"
 	"slices"
+	"strconv"
+	"sync"
 	"unicode/utf8"
 	"unsafe"
 
@@ -29,16 +31,18 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Text }
 
-// ErrTooLarge refuses an envelope over MaxEnvelope.
-var ErrTooLarge = &Error{StatusTooLarge, fmt.Sprintf("the request is larger than the limit of %d MiB", MaxEnvelope>>20)}
+// This package's variables call neither fmt nor the library: every hook process would pay for setting those up.
 
-var errTooDeep = &Error{StatusTooLarge, fmt.Sprintf("a value is nested deeper than the limit of %d", MaxDepth)}
+// ErrTooLarge refuses an envelope over MaxEnvelope.
+var ErrTooLarge = &Error{StatusTooLarge, "the request is larger than the limit of " + strconv.Itoa(MaxEnvelope>>20) + " MiB"}
+
+var errTooDeep = &Error{StatusTooLarge, "a value is nested deeper than the limit of " + strconv.Itoa(MaxDepth)}
 
 // Results are carried as the tool wrote them, so the checks of names and characters are made where they matter.
-var lenient = func() jsontext.Options {
+var lenient = sync.OnceValue(func() jsontext.Options {
 	decoder := jsontext.NewDecoder(new(bytes.Buffer), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	return decoder.Options()
-}()
+})
 
 // scanner finds the fields of an envelope in one pass. It reads only the envelope's own
 // punctuation and its plain strings, which is most of a small one. The library reads all else.
@@ -238,7 +242,7 @@ func skipPlain(text []byte, at int) int {
 
 func (s *scanner) readValue(at int) (end int, err error) {
 	s.input = *bytes.NewBuffer(s.body[at:])
-	s.json.Reset(&s.input, lenient)
+	s.json.Reset(&s.input, lenient())
 	_, err = s.json.ReadValue()
 	return at + int(s.json.InputOffset()), err
 }
