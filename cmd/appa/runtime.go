@@ -170,7 +170,7 @@ func (o *runtimeOptions) serve() (err error) {
 			return runtime.Reload(ctx, loaded.Policy, o.places(loaded.Paths))
 		},
 	})
-	s.MountHistory(&history.Service{Store: runtime.Store, Engine: runtime.Engine})
+	s.MountHistory(&history.Service{Store: runtime.Store, Engine: runtime.Engine, Places: o.places(loaded.Paths)})
 	if !runtime.Store.Shared() {
 		if err := operator.Announce(o.db, listeners[0].URL); err != nil {
 			return err

@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"context"
+
 	"github.com/appa-lang/appa/adapters/wire"
+	"github.com/appa-lang/appa/vm"
 	"github.com/appa-lang/appa/vm/trajectory"
 )
 
@@ -40,6 +43,15 @@ func (w *worker) startSession(ev *wire.Event) (*trajectory.Decision, error) {
 		w.event.Observed = true
 	}
 	return w.decide(root)
+}
+
+// Admit narrows a trajectory that has started by the label of something that it read outside its family.
+func (e *Engine) Admit(ctx context.Context, rootID, childID string, label vm.Label) error {
+	w := e.begin(ctx, "")
+	defer w.end()
+	w.event = trajectory.Event{Kind: trajectory.SessionStart, Child: childID, Read: &label}
+	_, err := w.decide(w.rootID(rootID))
+	return err
 }
 
 // inspect shows look a family's present state, and reports whether there is one.

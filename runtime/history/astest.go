@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -31,7 +32,7 @@ func (s *Service) asTest(ctx context.Context, id string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	w := &testWriter{family: f, steps: map[string][]step{}, children: map[uint64]string{}, results: map[uint64]step{}, given: map[string]string{}}
+	w := &testWriter{family: f, steps: map[string][]step{}, children: map[uint64]string{}, results: map[uint64]step{}}
 	for _, a := range f.Actors() {
 		w.children[a.Spawn] = a.Child
 	}
@@ -47,20 +48,20 @@ func (s *Service) asTest(ctx context.Context, id string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	w.line("test %s {", quote(id))
-	w.line("given adapter %s", hostOf(id).Name)
-	w.actor("")
-	w.line("}")
-	file, diagnostics := lang.Parse("recorded.appa", []byte(w.String()))
-	if err := diagnostics.Err(); err != nil {
-		return "", fmt.Errorf("the trajectory cannot be written as a test: %w", err)
+	plain, failure, err := w.write(ctx, time.Minute, nil)
+	if err != nil || failure == nil {
+		return plain, err
 	}
-	text := string(lang.Format(file))
-	result := testrun.Run(ctx, testrun.Config{Policy: f.policy, Link: stdlib.Link}, testrun.Cases([]*lang.Test{file.Decls[0].(*lang.Test)})[0])
-	if result.Failure() != nil {
-		text = "# This does not pass as it stands: the log lacks something that the verdicts rested on, such as a file or a result.\n" + text
+	// Most verdicts rest on neither the exact times nor this machine's places, so they are given only where needed.
+	places := slices.Clone(s.Places)
+	if home, err := os.UserHomeDir(); err == nil && hostOf(id).LocalFiles {
+		places = append(places, vm.Place{Path: home})
 	}
-	return text, nil
+	text, failure, err := w.write(ctx, time.Millisecond, places)
+	if failure != nil {
+		text = fmt.Sprintf("# This does not pass as it stands, from line %d on: the log lacks something that the verdicts rested on, such as a file or a result.\n%s", failure.Pos.Line+1, text)
+	}
+	return text, err
 }
 
 type testWriter struct {
@@ -71,6 +72,37 @@ type testWriter struct {
 	results  map[uint64]step   // by the entry of their call
 	given    map[string]string
 	clock    int64
+	tick     time.Duration // the shortest wait that is written
+}
+
+// write returns the test and its first step that fails. A place with no name is the home folder.
+func (w *testWriter) write(ctx context.Context, tick time.Duration, places []vm.Place) (text string, failure *testrun.Step, err error) {
+	w.Reset()
+	w.given, w.clock, w.tick = map[string]string{}, 0, tick
+	w.line("test %s {", quote(w.ID))
+	w.line("given adapter %s", hostOf(w.ID).Name)
+	if principal := w.Principal(); principal != "" {
+		w.line("given self %s", quote(principal))
+	}
+	for _, place := range places {
+		if place.Name == "" {
+			w.line("given home %s", quote(place.Path))
+		} else {
+			w.line("given place %s %s", strings.Trim(place.Name, "<>"), quote(place.Path))
+		}
+	}
+	w.actor("")
+	w.line("}")
+	file, diagnostics := lang.Parse("recorded.appa", []byte(w.String()))
+	if diagnostics.Err() == nil {
+		text = string(lang.Format(file))
+		file, diagnostics = lang.Parse("recorded.appa", []byte(text)) // for the lines of the formatted text
+	}
+	if err := diagnostics.Err(); err != nil {
+		return "", nil, fmt.Errorf("the trajectory cannot be written as a test: %w", err)
+	}
+	result := testrun.Run(ctx, testrun.Config{Policy: w.policy, Link: stdlib.Link}, testrun.Cases([]*lang.Test{file.Decls[0].(*lang.Test)})[0])
+	return text, result.Failure(), nil
 }
 
 func (w *testWriter) line(format string, args ...any) { fmt.Fprintf(w, format+"\n", args...) }
@@ -97,11 +129,15 @@ func (w *testWriter) give(subject, value string) {
 
 // world writes what a step's verdict rested on.
 func (w *testWriter) world(st step) {
+	unit, units := time.Second, "seconds"
+	if w.tick < unit {
+		unit, units = time.Millisecond, "milliseconds"
+	}
 	if waited := time.Duration(st.Time - w.clock); w.clock == 0 {
 		w.clock = st.Time
-	} else if waited >= time.Minute {
-		w.line("wait %d seconds", waited/time.Second)
-		w.clock = st.Time
+	} else if waited >= w.tick {
+		w.line("wait %d %s", waited/unit, units)
+		w.clock += int64(waited.Truncate(unit))
 	}
 	if st.Cwd != "" {
 		w.give("cwd", quote(st.Cwd))

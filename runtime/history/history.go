@@ -68,6 +68,8 @@ type Service struct {
 	Store store.Store
 	// Engine is the one that serves the store, if this process has one.
 	Engine *engine.Engine
+	// Places are what <appa> and <claude> stand for when a trajectory is lived again.
+	Places []vm.Place
 
 	policies sync.Map
 }

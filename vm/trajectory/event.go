@@ -78,6 +78,7 @@ type Event struct {
 	Cwd      string
 	// Observed marks output that reached the model unchecked, so that all it can do is narrow.
 	Observed      bool
+	Read          *vm.Label // of a SessionStart: the label of something read outside the family
 	NamedChildren []string
 	Inventory     []Tool
 

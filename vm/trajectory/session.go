@@ -6,7 +6,13 @@ import (
 	"github.com/appa-lang/appa/vm"
 )
 
+// Principal returns the reader who stands for self, or "".
+func (f *Family) Principal() string { return f.header().Principal }
+
 func (s *Stepper) sessionStart() {
+	if read := s.event.Read; read != nil {
+		s.narrow(*read, "something read outside this conversation")
+	}
 	if s.greet() && s.decision.Verdict == Ack && s.Host.Notices {
 		if advice := s.routeAdvice(); advice != "" {
 			s.answer(Context, "[appa] What a subagent reads narrows this session when it returns.", advice)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/appa-lang/appa/adapters/claudecode"
 	"github.com/appa-lang/appa/adapters/client"
+	"github.com/appa-lang/appa/cmd/internal/policy"
 	"github.com/appa-lang/appa/runtime/history"
 	"github.com/appa-lang/appa/runtime/store/stores"
 )
@@ -124,7 +125,7 @@ func (s *Source) askStore(ctx context.Context, db string, request history.Reques
 	if err != nil {
 		return nil, err
 	}
-	service := &history.Service{Store: opened}
+	service := &history.Service{Store: opened, Places: policy.Places()}
 	if opened.Shared() && !request.Op.Writes() {
 		s.shared = service
 	} else {
