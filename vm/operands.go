@@ -71,7 +71,7 @@ func (m *Machine) read(arg *Arg) reading {
 
 func (m *Machine) collect(r *reading, v Value, path []string, fallback *Constant) {
 	for len(path) > 0 && v.Kind() == KindObject {
-		v, path = v.Get(path[0]), path[1:]
+		v, path = m.member(v, path[0]), path[1:]
 	}
 	switch kind := v.Kind(); {
 	case kind == KindArray:
@@ -112,7 +112,7 @@ func (m *Machine) loneString(o *Operand) (string, bool) {
 	if len(o.Args) != 1 || len(o.Args[0].Path) != 1 || o.View >= ViewFact {
 		return "", false
 	}
-	v := m.args.Get(o.Args[0].Path[0])
+	v := m.member(m.args, o.Args[0].Path[0])
 	if v.Kind() != KindString {
 		return "", false
 	}
