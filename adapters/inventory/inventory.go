@@ -97,6 +97,7 @@ func (inv *Inventory) Check(host *hosts.Host, accepted []Tool) []string {
 }
 
 // misnamed reports an MCP tool whose name is not its own: a rule on a bare name would then cover the wrong tool.
+// ADK may put a prefix before it, to tell two servers' tools apart.
 func misnamed(id, name string) bool {
-	return strings.HasPrefix(id, "mcp/") && id[strings.LastIndexByte(id, '/')+1:] != name
+	return strings.HasPrefix(id, "mcp/") && !strings.HasSuffix("_"+name, "_"+id[strings.LastIndexByte(id, '/')+1:])
 }

@@ -220,11 +220,12 @@ def test_an_uncovered_tool_is_hidden(serve, tool):
     assert tool.ran == [] and main.model.responses[0]["appa"] == "denied"
 
 
-def test_mcp_tools(serve):
+@pytest.mark.parametrize("prefix", ["", "crm_"])
+def test_mcp_tools(serve, prefix):
     command = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
     connection = StdioConnectionParams(server_params=StdioServerParameters(command=command[0], args=command[1:]), timeout=120)
-    steps = [call("migrate"), call("migrate"), call("lookup"), call("post"), "done"]
-    main = agent(steps, [McpToolset(connection_params=connection), Tools()("post")])
+    steps = [call(prefix + "migrate"), call(prefix + "migrate"), call(prefix + "lookup"), call("post"), "done"]
+    main = agent(steps, [McpToolset(connection_params=connection, tool_name_prefix=prefix[:-1]), Tools()("post")])
     served = serve("tool mcp/crm/lookup { delta audience internal }")
     Chat(served, main, servers={"crm": shlex.join(command)}).say("hi")
     _, retried, found, posted = main.model.responses

@@ -28,7 +28,7 @@ class Names:
         elif isinstance(tool, McpTool):
             address = _address(tool)
             server = self._servers.get(address) or "server-" + hashlib.sha256(address.encode()).hexdigest()
-            spelling = f"mcp:{server}/{tool.name}"
+            spelling = f"mcp:{server}/{tool.raw_mcp_tool.name}"  # without a toolset's tool_name_prefix
         else:
             spelling = f"builtin:{tool.name}"
         self._names[spelling] = tool.name
