@@ -9,6 +9,12 @@ import (
 	"strings"
 )
 
+// A longer or deeper path is not read, as each folder on its way would be looked up by its whole name.
+const (
+	maxPath    = 8 << 10
+	maxFolders = 256
+)
+
 // AppendPath appends path joined to cwd or home and, if clean is set, without
 // ".", ".." and repeated slashes. With no cwd a relative path stays relative.
 func AppendPath(dst []byte, path, cwd, home string, clean bool) ([]byte, bool) {
@@ -30,6 +36,9 @@ func AppendPath(dst []byte, path, cwd, home string, clean bool) ([]byte, bool) {
 	dst = append(dst, path...)
 	if clean && !plainlyClean(dst[start:]) {
 		dst = dst[:start+cleanInPlace(dst[start:])]
+	}
+	if whole := dst[start:]; clean && len(whole) > 2*maxFolders && (len(whole) > maxPath || bytes.Count(whole, []byte{'/'}) > maxFolders) {
+		return dst[:start], false
 	}
 	return dst, true
 }

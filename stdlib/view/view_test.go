@@ -24,6 +24,7 @@ func TestPath(t *testing.T) {
 		"~/.ssh/../x": "/home/ana/x", "a/~/b": "/work/a/~/b", "résumé 1.txt": "/work/résumé 1.txt",
 		"": unreadable, "~bob/x": unreadable, " /etc/x": unreadable, ".env\n": unreadable, "a\x00b": unreadable,
 		"$HOME/x": unreadable, "FILE:///etc/x": unreadable,
+		strings.Repeat("/a", maxFolders+1): unreadable, strings.Repeat("a", maxPath): unreadable, strings.Repeat("a/../", maxPath): "/work",
 	} {
 		if got := shown(AppendPath(nil, text, "/work", "/home/ana", true)); got != want {
 			t.Errorf("%q: got %q, want %q", text, got, want)
