@@ -21,15 +21,13 @@ type connections struct {
 	accepted atomic.Int64 // the clock of connection.waiting
 	mu       sync.Mutex
 	open     map[*connection]struct{}
-	uploads  uploads
 }
 
 // newConnections leaves half of the file descriptors to the store and the consults.
 func newConnections() *connections {
 	files := syscall.Rlimit{Cur: 2 * maxConnections}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)
-	return &connections{limit: int(min(files.Cur/2, maxConnections)), open: map[*connection]struct{}{},
-		uploads: uploads{starting: make(chan struct{}, maxStarting)}}
+	return &connections{limit: int(min(files.Cur/2, maxConnections)), open: map[*connection]struct{}{}}
 }
 
 type halfCloser interface {
@@ -47,9 +45,6 @@ type connection struct {
 func (c *connection) Read(p []byte) (int, error) {
 	c.waiting.Store(c.all.accepted.Load())
 	defer c.waiting.Store(0)
-	if len(p) > smallBody {
-		defer c.all.uploads.await(c, len(p))()
-	}
 	return c.halfCloser.Read(p)
 }
 

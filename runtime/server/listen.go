@@ -17,8 +17,7 @@ import (
 type Listener struct {
 	net.Listener
 	// URL is how clients name it: "http://…", "https://…" or "unix:PATH".
-	URL     string
-	uploads *uploads
+	URL string
 }
 
 // SocketPath returns the path in an address of the form "unix:PATH".
@@ -78,12 +77,12 @@ func (a *Access) listen(address string, all *connections) (*Listener, error) {
 		return nil, err
 	}
 	if a.CertFile == "" {
-		return &Listener{boundedListener{listener, all}, "http://" + listener.Addr().String(), &all.uploads}, nil
+		return &Listener{boundedListener{listener, all}, "http://" + listener.Addr().String()}, nil
 	}
-	return &Listener{secureListener{boundedListener{listener, all}, &tls.Config{
+	return &Listener{tls.NewListener(boundedListener{listener, all}, &tls.Config{
 		MinVersion:     tls.VersionTLS12,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return a.secrets.Load().certificate, nil },
-	}}, "https://" + listener.Addr().String(), &all.uploads}, nil
+	}), "https://" + listener.Addr().String()}, nil
 }
 
 // maxSocketPath fits macOS, which allows less than Linux.
@@ -111,7 +110,7 @@ func listenOnSocket(path string, all *connections) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Listener{boundedListener{listener, all}, "unix:" + path, &all.uploads}, nil
+	return &Listener{boundedListener{listener, all}, "unix:" + path}, nil
 }
 
 func checkSocketFolder(folder string) error {

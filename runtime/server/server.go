@@ -71,6 +71,7 @@ type Server struct {
 	metrics   *metrics
 	binary    *binary
 	hooks     sync.Pool
+	uploads   uploads
 	reloading sync.Mutex
 	// work is the context of all requests. A request's own would end as soon as draining starts.
 	work    context.Context
@@ -111,7 +112,7 @@ func (s *Server) Serve(ctx context.Context, listeners Listeners) error {
 	servers, ended := make([]*fasthttp.Server, len(listeners)), make(chan error, len(listeners))
 	for i, listener := range listeners {
 		servers[i] = &fasthttp.Server{
-			Handler: s.handle, HeaderReceived: s.limitBody(listener), ErrorHandler: s.unreadable,
+			Handler: s.handle, HeaderReceived: timeToSend, StreamRequestBody: true, ErrorHandler: s.unreadable,
 			ReadTimeout: requestTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 			MaxRequestBodySize: wire.MaxEnvelope, ReadBufferSize: maxHeaders,
 			DisablePreParseMultipartForm: true, CloseOnShutdown: true, LazyRequestTime: true,
@@ -154,21 +155,45 @@ func (s *Server) drain(servers []*fasthttp.Server) {
 
 func (s *Server) handle(c *fasthttp.RequestCtx) {
 	defer s.refuseOnPanic(c)
-	route := s.routes[string(c.Path())]
-	if route == nil {
-		s.reject(c, fasthttp.StatusNotFound, "no such route; events go to POST /hook")
+	route, caller, ok := s.enter(c)
+	if !isLong(c) {
+		if ok {
+			route.Handle(c, caller)
+		}
 		return
 	}
-	caller, ok := s.admit(c, route)
-	if !ok {
-		return
+	// Only a caller who has passed the gate can make us hold a long body.
+	if ok && route.Needs == Anyone {
+		route.Handle(c, caller)
+	} else if ok {
+		upload, err := s.uploads.receive(c.Conn(), c.RequestBodyStream(), c.Request.Header.ContentLength())
+		if err == nil {
+			c.Request.SetBodyRaw(upload.body)
+			route.Handle(c, caller)
+			s.uploads.release(upload)
+			return
+		}
+		s.uploads.release(upload)
+		s.unreadable(c, err)
+	}
+	answerWhileSending(c)
+}
+
+// enter finds a request's route and its caller, or else answers it.
+func (s *Server) enter(c *fasthttp.RequestCtx) (route *Route, caller Caller, ok bool) {
+	if route = s.routes[string(c.Path())]; route == nil {
+		s.reject(c, fasthttp.StatusNotFound, "no such route; events go to POST /hook")
+		return nil, caller, false
+	}
+	if caller, ok = s.admit(c, route); !ok {
+		return nil, caller, false
 	}
 	if method := c.Method(); route.Method != "" && route.Method != string(method) && (!c.IsHead() || route.Method != fasthttp.MethodGet) {
 		c.Response.Header.Set(fasthttp.HeaderAllow, route.Method)
 		s.reject(c, fasthttp.StatusMethodNotAllowed, "this route takes "+route.Method)
-		return
+		return nil, caller, false
 	}
-	route.Handle(c, caller)
+	return route, caller, true
 }
 
 func (s *Server) refuseOnPanic(c *fasthttp.RequestCtx) {
@@ -180,20 +205,11 @@ func (s *Server) refuseOnPanic(c *fasthttp.RequestCtx) {
 	}
 }
 
-// limitBody keeps a stranger from making us hold a large body, and gives everyone else the time to send one.
-func (s *Server) limitBody(listener *Listener) func(*fasthttp.RequestHeader) fasthttp.RequestConfig {
-	return func(header *fasthttp.RequestHeader) fasthttp.RequestConfig {
-		const chunked = -1
-		switch length := header.ContentLength(); {
-		case length <= smallBody && length != chunked:
-			return fasthttp.RequestConfig{}
-		case listener.Addr().Network() == "tcp" && s.Access.identify(header).Role == Anyone:
-			return fasthttp.RequestConfig{MaxRequestBodySize: smallBody}
-		case length > hugeBody && length <= wire.MaxEnvelope:
-			listener.uploads.admit()
-		}
+func timeToSend(header *fasthttp.RequestHeader) fasthttp.RequestConfig {
+	if length := header.ContentLength(); length > smallBody || length == chunked {
 		return fasthttp.RequestConfig{ReadTimeout: uploadTimeout}
 	}
+	return fasthttp.RequestConfig{}
 }
 
 // unreadable answers a request that could not be read to its end.
@@ -201,8 +217,7 @@ func (s *Server) unreadable(c *fasthttp.RequestCtx, err error) {
 	_, tooManyHeaders := errors.AsType[*fasthttp.ErrSmallBuffer](err)
 	switch {
 	case errors.Is(err, fasthttp.ErrBodyTooLarge):
-		s.rejectTooLarge(c)
-		answerWhileSending(c)
+		s.reject(c, wire.ErrTooLarge.Status, wire.ErrTooLarge.Text)
 	case tooManyHeaders:
 		s.reject(c, fasthttp.StatusRequestHeaderFieldsTooLarge, fmt.Sprintf("the headers are larger than the limit of %d KiB", maxHeaders>>10))
 	case os.IsTimeout(err):
@@ -210,19 +225,6 @@ func (s *Server) unreadable(c *fasthttp.RequestCtx, err error) {
 	default:
 		s.reject(c, fasthttp.StatusBadRequest, "the request is not HTTP/1.1")
 	}
-}
-
-func (s *Server) rejectTooLarge(c *fasthttp.RequestCtx) {
-	text := wire.ErrTooLarge.Text
-	// Unless the body declared its length, fasthttp has dropped the headers, and with them the caller.
-	if len(c.Request.Header.Host()) > 0 {
-		if _, ok := s.admit(c, s.routes["/hook"]); !ok {
-			return
-		}
-	} else if s.Access.TokenFile != "" {
-		text += fmt.Sprintf(", or of %d KiB without a valid token", smallBody>>10)
-	}
-	s.reject(c, wire.ErrTooLarge.Status, text)
 }
 
 // answerWhileSending sends the response and drops what the client still sends.
