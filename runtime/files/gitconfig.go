@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -27,20 +26,6 @@ var (
 func (s setting) isSecret() bool {
 	return secretInURL.MatchString(s.key+" "+s.value) || secretInHelper.MatchString(s.value) ||
 		secretKey.MatchString(s.key) && !strings.HasSuffix(s.key, ".askpass")
-}
-
-// alias returns the path of git's store of passwords if name is a file of git's configuration that holds one, or else "".
-func (s *System) alias(name string) string {
-	dir, base := path.Split(name)
-	if !strings.HasPrefix(base, ".gitconfig") && base != "gitconfig" &&
-		(base != "config" && base != "config.worktree" || !strings.Contains(dir, "git/")) {
-		return ""
-	}
-	text, _ := s.readText(name)
-	if settings, _ := parseConfig(text); !slices.ContainsFunc(settings, setting.isSecret) {
-		return ""
-	}
-	return dir + ".git-credentials"
 }
 
 type config []setting

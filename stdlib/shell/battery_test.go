@@ -12,8 +12,8 @@ import (
 )
 
 func TestClaudeCodePolicies(t *testing.T) {
-	for _, name := range []string{"tests.appa", "default.appa"} {
-		result, diagnostics := compiler.Compile("../../batteries/claude-code/"+name, compiler.Options{Batteries: batteries.Files})
+	for _, name := range []string{"../../batteries/claude-code/tests.appa", "testdata/sessions.appa"} {
+		result, diagnostics := compiler.Compile(name, compiler.Options{Batteries: batteries.Files})
 		if len(diagnostics) > 0 {
 			t.Fatal(diagnostics)
 		}

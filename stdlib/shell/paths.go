@@ -2,6 +2,7 @@ package shell
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -160,7 +161,9 @@ func (r *reader) write(word string, s state, data bool) {
 func (r *reader) writePaths(paths []string, data bool) {
 	for _, name := range paths {
 		r.act("write", "path", name, "data", truth(data))
-		r.written = append(r.written, path.Clean(name))
+		if r.written = append(r.written, path.Clean(name)); data {
+			r.filled = append(r.filled, path.Clean(name))
+		}
 		r.effects++
 	}
 }
@@ -192,8 +195,23 @@ func (r *reader) changePlaces(dir string) {
 	}
 }
 
-// pass hands a word to code that is not seen. If it names a file, the code may read or change it.
+// passedURL matches a word that is a URL, or gives one as a value.
+var passedURL = regexp.MustCompile(`(?i)^(?:[\w.-]*=)?((?:http|ws|ftp)s?://\S*)`)
+
+func (r *reader) passURL(word string) {
+	if url := passedURL.FindStringSubmatch(word); url != nil {
+		// A server on this machine is as much the project's as the code that calls it.
+		if host := hostOf(url[1]); host != "localhost" && host != "127.0.0.1" && host != "::1" {
+			r.act("send_host", "host", host)
+		}
+	}
+}
+
+// pass hands a word to code that is not seen. If it names a file, the code may read or change it, and if it is a URL, request it.
 func (r *reader) pass(word string, s state) {
+	if strings.Contains(word, "://") {
+		r.passURL(word)
+	}
 	if len(word) > 1024 || strings.Contains(word, "\n") {
 		return
 	}

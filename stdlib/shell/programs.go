@@ -78,7 +78,7 @@ func (r *reader) runFile(word, name string, s state) {
 	kind := program.RunsProject
 	if target := path.Clean(r.join(s, word)); isStream(target) {
 		r.giveUp()
-	} else if r.spend(len(r.written)) && slices.Contains(r.written, target) {
+	} else if r.spend(len(r.filled)) && slices.Contains(r.filled, target) {
 		kind = program.RunsInline
 	}
 	r.runs(kind, name, s)
@@ -130,12 +130,12 @@ func (r *reader) perform(call *program.Call, name string, s state) outcome {
 	r.redirected = r.redirected || traits.Has(program.Redirects)
 	r.partialLine = r.partialLine || traits.Has(program.PartialLine)
 	piped, own, effects := r.upstream(), len(r.accesses), r.effects
-	written := len(r.written)
+	written, filled := len(r.written), len(r.filled)
 
 	in.prepare()
 	in.values()
 	if call.Get(program.Runs).Has(program.RunsProject) {
-		r.written = r.written[:written] // what a build writes is the project's code too
+		r.written, r.filled = r.written[:written], r.filled[:filled] // what a build writes is the project's code too
 	}
 	in.forge()
 	in.declaredActs()

@@ -56,6 +56,7 @@ type findings struct {
 	listings    []listing
 	functions   []function
 	written     []string          // paths
+	filled      []string          // those of them that got new contents
 	volatile    map[string]string // what variables may have become inside an expansion
 	constants   []string          // read-only variables
 	locals      []string          // of the functions being called

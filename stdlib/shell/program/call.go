@@ -34,6 +34,7 @@ type scanner struct {
 	rest     []string
 	operands int
 	ended    bool // no more options
+	parted   bool // a declared "--" came before the operands
 	stray    bool // an undeclared option may have taken the next word
 }
 
@@ -57,7 +58,11 @@ func (p *Program) Read(args []string, piped bool) Call {
 	}
 	s.Rule, s.Plain = s.program.rule, s.operands == len(args)
 	if len(s.conditions) > 0 {
-		s.test(s.conditions, strings.Join(s.Operands(), " "), s.operands == 0)
+		operands := s.Operands()
+		if s.parted {
+			operands = slices.Insert(operands, 0, "--")
+		}
+		s.test(s.conditions, strings.Join(operands, " "), s.operands == 0)
 	}
 	s.join(&s.triggered, true)
 	if s.Get(Style).Has(Find) && !namesBoundFind(args, p) {
@@ -133,7 +138,7 @@ func (s *scanner) word(word string) {
 func (s *scanner) option(word string) bool {
 	p := s.program
 	if word == "--" {
-		s.ended = true
+		s.ended, s.parted = true, s.operands == 0 && p.options[word] != nil
 		return true
 	}
 	dashed := len(word) > 1 && word[0] == '-'
