@@ -56,14 +56,18 @@ func plainName(key string) bool {
 	})
 }
 
+func plainKey(key string) string {
+	if plainName(key) {
+		return key
+	}
+	return digest(key)
+}
+
 func (r Records) path(kind, key string) string {
 	if r == "" {
 		return ""
 	}
-	if !plainName(key) {
-		key = digest(key)
-	}
-	return string(r) + "/" + kind + key
+	return string(r) + "/" + kind + plainKey(key)
 }
 
 func (r Records) conversation(session string) Records {

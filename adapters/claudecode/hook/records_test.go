@@ -40,6 +40,24 @@ func TestFileThatChangesAfterTheBatchCheckIsCounted(t *testing.T) {
 		`tool_call a1 spawn Read observed {"file_path":"/notes.txt"}`, "child_end a1 spawn x")
 }
 
+func TestLongRecordOfWatchedFilesIsReadWithoutAllocatingForEachEntry(t *testing.T) {
+	r := newRig(t)
+	path := r.write("odd name\n.txt", "a")
+	h := &handler{own: Records(r.dir)}
+	for range 2000 {
+		if err := h.track(actor{}, path, stamp(path)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if n := testing.AllocsPerRun(1, func() { _ = h.noteChanges() }); n > 100 || h.own.keys(owedRecord) != nil {
+		t.Errorf("%v allocations, and owed: %q", n, h.own.keys(owedRecord))
+	}
+	r.write("odd name\n.txt", "private")
+	if err := h.noteChanges(); err != nil || len(h.own.keys(owedRecord)) != 1 {
+		t.Errorf("the change was not counted: %v", err)
+	}
+}
+
 func TestStartThatCannotBeQueuedIsSent(t *testing.T) {
 	r := newRig(t)
 	r.write("records", "not a folder")
