@@ -180,7 +180,12 @@ func (s *Service) events(ctx context.Context, r Request) (*Page, error) {
 	page, size := &Page{Trajectory: f.ID, Last: f.Seq}, 0
 	err = s.read(ctx, f.ID, r.After, f.Seq, func(st step) error {
 		event, err := f.event(st, r.Brief)
-		page.Events, size = append(page.Events, event), size+len(event.Arguments)
+		if size += len(event.Arguments); r.AsText {
+			text := event.Arguments.Clone()
+			_ = text.Indent(jsontext.WithIndent("  ")) // what cannot be indented is shown as it came
+			event.Summary, event.Arguments = string(text), nil
+		}
+		page.Events = append(page.Events, event)
 		if err == nil && (len(page.Events) >= min(cmp.Or(r.Limit, pageEvents), pageEvents) || size > pageBytes) {
 			return errEnough
 		}

@@ -51,6 +51,8 @@ type Request struct {
 	Limit      int    `json:"limit,omitzero"`
 	// Brief cuts arguments short and leaves out answers.
 	Brief bool `json:"brief,omitzero"`
+	// AsText gives whole arguments in Summary, for a reader whose JSON would round numbers and drop repeated keys.
+	AsText bool `json:"as_text,omitzero"`
 	// Since bounds List from below, and Before bounds Prune from above.
 	Since  time.Time `json:"since,omitzero"`
 	Before time.Time `json:"before,omitzero"`

@@ -1,8 +1,8 @@
 // Text only ever enters the page as text nodes, with the characters that could hide or reorder it spelled out.
-const invisible = /[^\P{C}\n]/gu;
+const invisible = /(?!\n)[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
 export function visible(text) {
-  return String(text).replace(invisible, (c) => "\\u" + c.codePointAt(0).toString(16).padStart(4, "0"));
+  return String(text).replace(invisible, (c) => c.split("").map((unit) => "\\u" + unit.charCodeAt(0).toString(16).padStart(4, "0")).join(""));
 }
 
 export function el(tag, className, ...children) {
@@ -24,6 +24,8 @@ export const labelText = (label) => `${label.trust} · ${label.audience}`;
 export const labelTone = (label) => (label.lowered ? "lowered" : "trusted");
 
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+
+export const dayOrClock = (time) => (new Date(time).toDateString() === new Date().toDateString() ? clock(time) : new Date(time).toLocaleDateString());
 
 const verdicts = {
   allow_call: ["allowed", "allowed"],

@@ -1,4 +1,4 @@
-import { byId, clock, el, labelText, labelTone, verdict, visible } from "./dom.js";
+import { byId, dayOrClock, el, labelText, labelTone, verdict, visible } from "./dom.js";
 import { Timeline } from "./timeline.js";
 
 const pollMilliseconds = 1000;
@@ -51,13 +51,13 @@ async function catchUp(family) {
 }
 
 async function describe(id, seq, label) {
-  const [event] = (await ask({ op: "events", trajectory: id, after: seq - 1, limit: 1 })).events;
+  const [event] = (await ask({ op: "events", trajectory: id, after: seq - 1, limit: 1, as_text: true })).events;
   if (open.id !== id || open.timeline.chosen?.event.seq !== seq) return;
   const section = (title, parts) => (parts?.length ? [el("h3", "", title), ...parts] : []);
   const source = (rule) => rule && el("pre", "", el("span", "faint", rule.position + "\n"), rule.source);
   const line = (text) => el("p", "", text);
   const [word, tone] = verdict(event);
-  const args = event.arguments && JSON.stringify(event.arguments, null, 2);
+  const args = event.summary;
   byId("detail").replaceChildren(
     el("h2", "", word && el("span", tone, word + " "), event.tool ?? event.event),
     el("p", "faint", [`entry ${seq}`, event.event, event.status, event.child, new Date(event.time).toLocaleString()].filter(Boolean).join(" · ")),
@@ -79,7 +79,7 @@ function list({ families, total }) {
   if (signature === listed) return;
   listed = signature;
   const buttons = families.map(({ trajectory, labels: [root, ...children], events, active, pruned }) => {
-    const facts = [pruned ? "pruned" : `${events.toLocaleString()} events`, children.length && `${children.length} ${children.length > 1 ? "children" : "child"}`, clock(active)];
+    const facts = [pruned ? "pruned" : `${events.toLocaleString()} events`, children.length && `${children.length} ${children.length > 1 ? "children" : "child"}`, dayOrClock(active)];
     const button = el("button", "family", el("b", "", trajectory), el("span", labelTone(root), labelText(root)), el("span", "faint", facts.filter(Boolean).join(" · ")));
     button.value = trajectory;
     button.ariaCurrent = trajectory === open?.id;
@@ -119,8 +119,17 @@ byId("overview").onclick = (event) => {
   open?.timeline.goToShare((event.clientX - box.left) / box.width);
 };
 byId("notable").onchange = (event) => open?.timeline.filter(event.target.checked);
-byId("find").onsubmit = (event) => {
+byId("find").oninput = (event) => event.target.setCustomValidity("");
+byId("find").onsubmit = async (event) => {
   event.preventDefault();
-  ask({ op: "list", trajectory: event.target.elements.id.value.trim(), limit: 1 }).then((listing) => show(listing.families[0].trajectory)).catch(report);
+  const input = event.target.elements.id;
+  try {
+    const [found] = (await ask({ op: "list", trajectory: input.value.trim(), limit: 1 })).families;
+    if (found) await show(found.trajectory);
+  } catch (error) {
+    // Beside the field, since the next poll overwrites the state.
+    input.setCustomValidity(visible(error.message.trim()));
+    input.reportValidity();
+  }
 };
 poll();

@@ -32,6 +32,11 @@ async function check(browser) {
   await fetch(runtime + "/hook", { method: "POST", body: JSON.stringify(event) });
   await page.locator(".row", { hasText: "/just-now" }).waitFor();
 
+  const sent = '{"id":12345678901234567890,"id":"\u{e0100}"}';
+  await fetch(runtime + "/hook", { method: "POST", body: JSON.stringify({ ...event, call_id: "odd", arguments: "ARGS" }).replace('"ARGS"', sent) });
+  await page.locator(".row", { hasText: "12345678901234567890" }).click();
+  await detail('"id": 12345678901234567890, "id": "\\udb40\\udd00"');
+
   await open("<b>markup</b>");
   await detail("<img src=x onerror=");
   assert.equal(await page.locator("body img, body script, h2 b, .family b b").count(), 0);
@@ -45,6 +50,13 @@ async function check(browser) {
   console.log(`30,000 calls: first rows after ${firstRows} ms, all after ${Date.now() - started} ms`);
   assert.ok((await page.locator(".row").count()) < 100);
   assert.deepEqual(faults, []);
+
+  await page.locator("#find input").fill("nobody");
+  await page.keyboard.press("Enter");
+  assert.match(await page.locator("#find input:invalid").evaluate((input) => input.validationMessage), /no trajectory is named "nobody"/);
+  await page.locator("#find input").fill("support");
+  await page.keyboard.press("Enter");
+  await page.locator("#title", { hasText: "support-4821" }).waitFor();
 }
 
 (async () => {
