@@ -27,6 +27,7 @@ type Analysis struct {
 	needs   []fact
 
 	fingerprints map[uint32]uint64 // by rule
+	permitters   map[fact][]*vm.Authority
 }
 
 // New starts the analysis of a policy. All work is done on demand.
@@ -34,6 +35,7 @@ func New(policy *vm.Policy) *Analysis {
 	return &Analysis{
 		Policy: policy, rules: make([]*rule, len(policy.Rules)),
 		factIDs: map[fact]uint32{}, actWays: map[uint32][]outcome{}, fingerprints: map[uint32]uint64{},
+		permitters: map[fact][]*vm.Authority{},
 	}
 }
 

@@ -215,8 +215,8 @@ func (a *Analysis) flow(from, to outcome) verdict {
 func (a *Analysis) remedies(gaps []fact, call outcome, source *outcome, tried map[uint32]bool) (names []string, ok bool) {
 	for _, gap := range gaps {
 		before := len(names)
-		for i := range a.Authorities {
-			if authority := &a.Authorities[i]; a.permits(authority, gap) && (gap.op == vm.OpNeedAttention || a.tagged(authority.Tags, call)) {
+		for _, authority := range a.permitting(gap) {
+			if gap.op == vm.OpNeedAttention || a.tagged(authority.Tags, call) {
 				names = append(names, "authority "+authority.Name)
 			}
 		}
@@ -247,6 +247,19 @@ func (a *Analysis) remediesForEffect(effect uint32, tried map[uint32]bool) (name
 		}
 	}
 	return names
+}
+
+func (a *Analysis) permitting(need fact) []*vm.Authority {
+	authorities, ok := a.permitters[need]
+	if !ok {
+		for i := range a.Authorities {
+			if a.permits(&a.Authorities[i], need) {
+				authorities = append(authorities, &a.Authorities[i])
+			}
+		}
+		a.permitters[need] = authorities
+	}
+	return authorities
 }
 
 // permits reports whether an authority may cover a requirement, on a call that it reaches.

@@ -45,7 +45,8 @@ type listKey struct {
 }
 
 type patternList struct {
-	patterns []glob.Pattern
+	texts []string
+	set   *glob.Set
 	// probes stand for all that the patterns match: only a wildcard can match their fillers.
 	probes []string
 }
@@ -134,16 +135,13 @@ func (m matcher) list(test vm.Instr) *patternList {
 	if m.lists[key] != nil {
 		return m.lists[key]
 	}
-	list, mode := new(patternList), glob.Text
-	if key.view == vm.ViewPath || key.view == vm.ViewURLPath {
-		mode = glob.Path
-	}
+	list, mode := new(patternList), modeOf(key.view)
 	filler := strings.Repeat("\x00", 16) // longer than any row of ? that a pattern will have
 	for _, pattern := range m.tables.Lists[test.B] {
 		if key.view == vm.ViewPath {
 			pattern = vm.AnchorPattern(pattern)
 		}
-		list.patterns = append(list.patterns, glob.Compile(mode, pattern))
+		list.texts = append(list.texts, pattern)
 		if mode == glob.Path && strings.Contains(pattern, "**") {
 			none := strings.NewReplacer("**/", "", "/**", "").Replace(pattern)
 			list.probes = append(list.probes, fillPattern(none, filler, true))
@@ -151,10 +149,17 @@ func (m matcher) list(test vm.Instr) *patternList {
 		}
 		list.probes = append(list.probes, fillPattern(pattern, filler, mode == glob.Path))
 	}
-	m.lists[key] = list
+	m.lists[key], list.set = list, glob.NewSet(mode, list.texts)
 	return list
 }
 
 func (l *patternList) matches(text string) bool {
-	return slices.ContainsFunc(l.patterns, func(p glob.Pattern) bool { return p.Match(text) })
+	return len(l.set.AppendMatches(nil, text)) > 0
+}
+
+func modeOf(view vm.View) glob.Mode {
+	if view == vm.ViewPath || view == vm.ViewURLPath {
+		return glob.Path
+	}
+	return glob.Text
 }

@@ -84,9 +84,53 @@ type known struct {
 	site uint32
 }
 
-func (l *linter) chain(chain []branch, settled []known, limits set) {
-	for _, b := range chain {
-		if b.site != 0 && l.Own(b.site) && l.isDead(b, settled) {
+// fork is a chain on the way to a branch, with the one of its branches that is entered.
+type fork struct {
+	chain   []branch
+	rivals  *rivals // nil for a short chain
+	dead    []bool
+	entered int
+}
+
+// settled lists what is known on the way to the last fork's branch, and may bear on it.
+func settled(way []fork) (all []known) {
+	var tests []vm.Instr
+	for _, f := range way {
+		tests = passedTests(tests, literal{f.chain[f.entered].condition, true})
+	}
+	for depth, f := range way {
+		note := func(i int, holds bool) {
+			if !f.dead[i] {
+				all = append(all, known{literal{f.chain[i].condition, holds}, f.chain[i].site})
+			}
+		}
+		if f.rivals != nil {
+			for _, i := range f.rivals.of(tests, f.entered) {
+				note(i, false)
+			}
+		}
+		for i := 0; f.rivals == nil && i < f.entered; i++ {
+			note(i, false)
+		}
+		if depth < len(way)-1 {
+			note(f.entered, true)
+		}
+	}
+	return all
+}
+
+// shortChain is the length up to which comparing every pair of branches is quicker than filing them.
+const shortChain = 16
+
+func (l *linter) chain(chain []branch, way []fork, limits set) {
+	way = append(slices.Clip(way), fork{chain: chain, dead: make([]bool, len(chain))})
+	here := &way[len(way)-1]
+	if len(chain) > shortChain {
+		here.rivals = l.rivalsIn(chain)
+	}
+	for i, b := range chain {
+		here.entered = i
+		if here.dead[i] = b.site != 0 && l.Own(b.site) && l.isDead(b, settled(way)); here.dead[i] {
 			continue
 		}
 		own := limits
@@ -97,9 +141,8 @@ func (l *linter) chain(chain []branch, settled []known, limits set) {
 			l.statement(in, own)
 		}
 		for _, inner := range b.body.chains {
-			l.chain(inner, append(slices.Clip(settled), known{literal{b.condition, true}, b.site}), own)
+			l.chain(inner, way, own)
 		}
-		settled = append(settled, known{literal{b.condition, false}, b.site})
 	}
 }
 
@@ -137,12 +180,7 @@ func (l *linter) excluder(c literal, settled []known) *known {
 		}
 		return nil
 	}
-	// In a very long chain, only the first and the nearest branches are compared.
-	const window = 500
-	for i := 0; i < len(settled); i++ {
-		if i == window {
-			i = max(i, len(settled)-window)
-		}
+	for i := range settled {
 		if l.implies(c, settled[i].negated()) {
 			return &settled[i]
 		}

@@ -36,15 +36,17 @@ const otherTools = "any other tool"
 // spelling is a name in a rule, as a pattern with three segments.
 type spelling struct {
 	pattern string
+	head    string // up to its first *, if it has one
 	member
 }
 
 // catalog finds the rules of a target without trying each.
 type catalog struct {
-	exact    map[string][]member
-	patterns map[string][]spelling // by patternKey
-	unknown  []member
-	targets  []*target
+	exact                map[string][]member
+	patterns             map[string][]spelling // by patternKey, sorted by head
+	serverKeys, toolKeys []string
+	unknown              []member
+	targets              []*target
 }
 
 // spell returns what a name covers. A bare name covers MCP tools only on some hosts.
@@ -85,6 +87,14 @@ func (a *Analysis) index() *catalog {
 			c.add(onSomeHosts, member{uint32(i), true})
 		}
 	}
+	for key, spellings := range c.patterns {
+		slices.SortFunc(spellings, func(s, t spelling) int { return strings.Compare(s.head, t.head) })
+		if strings.Contains(key, "/") {
+			c.serverKeys = append(c.serverKeys, key)
+		} else {
+			c.toolKeys = append(c.toolKeys, key)
+		}
+	}
 	for _, name := range sortedSet(names) {
 		c.targets = append(c.targets, c.named(name)...)
 	}
@@ -97,7 +107,7 @@ func (a *Analysis) index() *catalog {
 
 func (c *catalog) add(pattern string, m member) {
 	if strings.Contains(pattern, "*") {
-		c.patterns[patternKey(pattern)] = append(c.patterns[patternKey(pattern)], spelling{pattern, m})
+		c.patterns[patternKey(pattern)] = append(c.patterns[patternKey(pattern)], spelling{pattern, headOf(pattern), m})
 	} else if pattern != "" {
 		c.exact[pattern] = append(c.exact[pattern], m)
 	}
@@ -115,16 +125,14 @@ func (c *catalog) named(name string) []*target {
 func (c *catalog) members(pattern string, bareCoversMCP bool) []member {
 	members := slices.Clone(c.exact[pattern])
 	keys := []string{"", path.Dir(pattern), path.Base(pattern)}
-	for key := range c.patterns {
-		if !strings.Contains(pattern, "*") {
-			break
-		}
-		if isServer := strings.Contains(key, "/"); isServer && strings.Contains(keys[1], "*") || !isServer && strings.Contains(keys[2], "*") {
-			keys = append(keys, key)
-		}
+	if strings.Contains(keys[1], "*") {
+		keys = append(keys, c.serverKeys...)
+	}
+	if strings.Contains(keys[2], "*") {
+		keys = append(keys, c.toolKeys...)
 	}
 	for _, key := range keys {
-		for _, s := range c.patterns[key] {
+		for _, s := range startingAlike(c.patterns[key], headOf(pattern)) {
 			if overlap(s.pattern, pattern) {
 				// A pattern's * is matched as a character, which only another * can take in.
 				members = append(members, member{s.rule, s.optional && !bareCoversMCP || !glob.Match(glob.Path, s.pattern, pattern)})
@@ -133,6 +141,22 @@ func (c *catalog) members(pattern string, bareCoversMCP bool) []member {
 	}
 	slices.SortFunc(members, func(m, n member) int { return cmp.Or(cmp.Compare(m.rule, n.rule), count(m.optional)-count(n.optional)) })
 	return slices.CompactFunc(members, func(m, n member) bool { return m.rule == n.rule })
+}
+
+func headOf(pattern string) string {
+	head, _, _ := strings.Cut(pattern, "*")
+	return head
+}
+
+// startingAlike returns the spellings whose head starts with this one, or is a start of it. No others can overlap it.
+func startingAlike(sorted []spelling, head string) (alike []spelling) {
+	for size := 0; size <= len(head) && len(sorted) > 0; size++ {
+		at, _ := slices.BinarySearchFunc(sorted, head[:size], func(s spelling, start string) int { return strings.Compare(s.head, start) })
+		for sorted = sorted[at:]; len(sorted) > 0 && (sorted[0].head == head[:size] || strings.HasPrefix(sorted[0].head, head)); sorted = sorted[1:] {
+			alike = append(alike, sorted[0])
+		}
+	}
+	return alike
 }
 
 func count(holds bool) int {
