@@ -101,7 +101,7 @@ func (w *worker) lock(id string, fresh bool) (*slot, error) {
 	return s, nil
 }
 
-var errForeign = errors.New("this trajectory belongs to another token")
+var errForeign = errors.New("this trajectory belongs to another token; a new conversation needs a root id of its own, such as a UUID")
 
 func (w *worker) unlock() {
 	if w.locked != nil {

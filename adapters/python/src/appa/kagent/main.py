@@ -1,9 +1,11 @@
 """Starts a declarative agent as `kagent-adk static` does, with the plugin."""
 
 import argparse
+import ctypes
 import logging
 import os
 import ssl
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -24,12 +26,21 @@ def main() -> None:
     options = parser.parse_args()
     try:
         runtime, servers = _runtime(os.environ), _servers(os.environ.get("APPA_MCP_SERVERS", ""))
-        os.environ.pop("APPA_TOKEN", None)  # it can carry a ruling, so the programs that the model runs must not inherit it
+        _hide_token()
         _serve(options.host, options.port, options.filepath, runtime, servers)
     except ModuleNotFoundError as error:
         parser.exit(1, f'appa-kagent: {error}; install this package with the extra "kagent"\n')
     except (ValueError, OSError) as error:
         parser.exit(1, f"appa-kagent: {error}\n")
+
+
+def _hide_token() -> None:
+    """Keeps the token from the programs that the model runs, since its holder can approve calls."""
+    # /proc shows a process's first environment and its memory to all of its user's, unless it is not dumpable.
+    if os.environ.pop("APPA_TOKEN", None) and sys.platform == "linux":
+        set_dumpable = 4
+        if ctypes.CDLL(None, use_errno=True).prctl(set_dumpable, ctypes.c_ulong(0)) != 0:
+            raise OSError(ctypes.get_errno(), "APPA_TOKEN cannot be hidden from other processes")
 
 
 def _runtime(environment: Mapping[str, str]) -> Runtime | None:
