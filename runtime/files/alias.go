@@ -26,6 +26,15 @@ func holdsKey(text string) bool {
 	return keys(redact.Secrets(text)) < keys(text)
 }
 
+// holdsGitSecret also reads each line alone: a reader sees what git passes over, such as a comment or all after a mistake.
+func holdsGitSecret(text string) bool {
+	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	return slices.ContainsFunc(append(lines, text), func(part string) bool {
+		settings, _ := parseConfig(strings.TrimLeft(part, "#; \t"))
+		return slices.ContainsFunc(settings, func(s setting) bool { return s.isSecret() && s.value != "true" })
+	})
+}
+
 // alias returns the path of a store of secrets that a file of settings counts as, if it holds one, or else "".
 func (s *System) alias(name string) string {
 	dir, base := path.Split(name)
@@ -35,8 +44,7 @@ func (s *System) alias(name string) string {
 			return dir + ".env"
 		}
 	case strings.HasPrefix(base, ".gitconfig") || base == "gitconfig" || (base == "config" || base == "config.worktree") && strings.Contains(dir, "git/"):
-		text, _ := s.readText(name)
-		if settings, _ := parseConfig(text); slices.ContainsFunc(settings, setting.isSecret) {
+		if text, _ := s.readText(name); holdsGitSecret(text) {
 			return dir + ".git-credentials"
 		}
 	}
