@@ -39,6 +39,8 @@ type Config struct {
 	SharedFiles bool
 	Places      []vm.Place
 	Logger      *slog.Logger
+	// CachedFamilies is about how many are kept in memory; by default 16,384.
+	CachedFamilies int
 }
 
 // Runtime is safe for concurrent use.
@@ -74,7 +76,7 @@ func Open(ctx context.Context, config Config) (*Runtime, error) {
 	}
 	parts := engine.Config{
 		Store: r.Store, Host: config.Host, Policy: config.Policy, Services: r.services,
-		Link: stdlib.Link, Places: config.Places, Logger: config.Logger,
+		Link: stdlib.Link, Places: config.Places, Logger: config.Logger, CachedFamilies: config.CachedFamilies,
 	}
 	if config.SharedFiles {
 		parts.Files = files.Host()

@@ -12,10 +12,9 @@ import (
 )
 
 const (
-	shardCount = 64
-	// cachedFamilies bounds memory; any other family is read from its stored state when it is next used.
-	cachedFamilies = 16384
-	evictionSample = 8
+	shardCount          = 64
+	usualCachedFamilies = 16384
+	evictionSample      = 8
 )
 
 // cache holds at most one live slot for each root id.
@@ -27,6 +26,7 @@ type cache struct {
 type shard struct {
 	mu    sync.Mutex
 	slots map[string]*slot
+	room  int
 	clock uint64
 }
 
@@ -42,23 +42,25 @@ type slot struct {
 	loaded, evicted bool
 	// contested says that another runtime has lately served the family, so that it pays to look before deciding.
 	contested bool
+	// failure is why the slot was forgotten, if the store is to blame.
+	failure error
 }
 
-func (c *cache) init() {
+func (c *cache) init(families int) {
 	c.seed = maphash.MakeSeed()
 	for i := range c.shards {
-		c.shards[i].slots = map[string]*slot{}
+		c.shards[i].slots, c.shards[i].room = map[string]*slot{}, max(families/shardCount, 1)
 	}
 }
 
 // lock returns the slot of an id, locked.
-func (c *cache) lock(id string) *slot {
+func (c *cache) lock(id string) (*slot, error) {
 	sh := &c.shards[maphash.String(c.seed, id)%shardCount]
 	for {
 		sh.mu.Lock()
 		s := sh.slots[id]
 		if s == nil {
-			if len(sh.slots) >= cachedFamilies/shardCount {
+			if len(sh.slots) >= sh.room {
 				sh.evict()
 			}
 			s = &slot{shard: sh, family: trajectory.Family{ID: strings.Clone(id)}}
@@ -68,15 +70,18 @@ func (c *cache) lock(id string) *slot {
 		s.used = sh.clock
 		sh.mu.Unlock()
 		if s.mu.Lock(); !s.evicted {
-			return s
+			return s, nil
 		}
-		s.mu.Unlock()
+		failure := s.failure
+		if s.mu.Unlock(); failure != nil {
+			return nil, failure
+		}
 	}
 }
 
 // evict drops the least recently used of a few slots, unless it is in use.
 func (sh *shard) evict() {
-	for tries := 0; tries < evictionSample && len(sh.slots) >= cachedFamilies/shardCount; tries++ {
+	for tries := 0; tries < evictionSample && len(sh.slots) >= sh.room; tries++ {
 		var oldest *slot
 		var oldestID string
 		sampled := 0
@@ -104,6 +109,15 @@ func (s *slot) forget() {
 		delete(s.shard.slots, s.family.ID)
 		s.shard.mu.Unlock()
 	}
+}
+
+// fail forgets a locked slot, and passes the store's error on to the events that wait for it.
+// Each would otherwise take its turn to wait for a store that does not answer.
+func (s *slot) fail(ctx context.Context, err error) error {
+	if s.forget(); ctx.Err() == nil {
+		s.failure = err
+	}
+	return err
 }
 
 // unlock keeps no slot for an id that is unknown: it may yet become an alias, or open elsewhere.
@@ -134,17 +148,18 @@ func (c *cache) all(yield func(*slot) bool) {
 // acquire returns the family that a root id stands for, locked. Its Seq is 0 if it is unknown.
 // With fresh, it also has what other runtimes have added; a commit checks that by itself.
 func (e *Engine) acquire(ctx context.Context, id string, fresh bool) (*slot, error) {
-	s := e.families.lock(id)
-	var err error
+	s, err := e.families.lock(id)
+	if err != nil {
+		return nil, err
+	}
 	if !s.loaded {
 		err = e.load(ctx, s)
 	} else if s.alias == "" && (fresh || s.contested) && e.config.Store.Shared() {
 		err = e.catchUp(ctx, s)
 	}
 	if err != nil {
-		s.forget()
-		s.unlock()
-		return nil, err
+		defer s.unlock()
+		return nil, s.fail(ctx, err)
 	}
 	if alias := s.alias; alias != "" {
 		s.unlock()

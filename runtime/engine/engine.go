@@ -6,6 +6,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,8 @@ type Config struct {
 	Now    func() time.Time
 	Trace  func(vm.TraceEvent)
 	Logger *slog.Logger
+	// CachedFamilies bounds memory; any other family is read from its stored state when it is next used.
+	CachedFamilies int
 	// StandInReviewer has Services answer for people too. It is for tests of policies.
 	StandInReviewer bool
 }
@@ -82,7 +85,7 @@ func New(config Config) (*Engine, error) {
 		Spawns:           startsChildren(h, "agent/a/a") || startsChildren(h, "host/"+h.Name+"/Agent"),
 		ReplacesFailures: h.ReplacesFailures, LinksChildren: h.LinksChildren, Notices: h.Notices,
 	}}
-	e.families.init()
+	e.families.init(cmp.Or(config.CachedFamilies, usualCachedFamilies))
 	e.workers.New = func() any { return e.newWorker() }
 	e.SetPlaces(config.Places)
 	return e, e.Reload(context.Background(), config.Policy, config.Services)

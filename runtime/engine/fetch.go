@@ -19,10 +19,12 @@ const parallelQuestions = 16
 func (w *worker) answerAtOnce(q vm.Question) (vm.Answer, bool) {
 	switch {
 	case q.Topic == vm.AskRecord || q.Topic == vm.AskRecords:
-		answer, err := w.readRecords(q)
-		if err != nil {
-			w.config.Logger.Error("the store failed", "error", err)
-			return vm.Answer{Text: err.Error()}, true
+		var answer vm.Answer
+		if w.unread == nil {
+			answer, w.unread = w.readRecords(q)
+		}
+		if w.unread != nil {
+			return vm.Answer{Text: w.unread.Error()}, true
 		}
 		return answer, true
 	case q.Topic != vm.AskFiles:

@@ -1,12 +1,18 @@
 package engine_test
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/appa-lang/appa/adapters/wire"
 	"github.com/appa-lang/appa/runtime/engine"
+	"github.com/appa-lang/appa/runtime/store"
 	"github.com/appa-lang/appa/vm"
 	"github.com/appa-lang/appa/vm/trajectory"
 )
@@ -87,4 +93,60 @@ func TestLongLabelsAreKeptWhole(t *testing.T) {
 	}
 	a.restart()
 	a.has(before.Trust, before.Audience)
+}
+
+// hungStore fails each commit and each read of a record, but only once it is let go.
+type hungStore struct {
+	store.Store
+	hung     bool
+	letGo    chan struct{}
+	attempts atomic.Int32
+}
+
+func (s *hungStore) hang() error {
+	s.attempts.Add(1)
+	<-s.letGo
+	return context.DeadlineExceeded
+}
+
+func (s *hungStore) Commit(ctx context.Context, b *store.Batch) error {
+	if s.hung {
+		return s.hang()
+	}
+	return s.Store.Commit(ctx, b)
+}
+
+func (s *hungStore) Records(ctx context.Context, prefix []byte, visit func(key, value []byte) error) error {
+	if s.hung {
+		return s.hang()
+	}
+	return s.Store.Records(ctx, prefix, visit)
+}
+
+func TestAStoreThatHangsIsWaitedForOnce(t *testing.T) {
+	const events = 10
+	for _, tool := range []string{"mcp/a/plain", "mcp/a/read"} {
+		disk := &hungStore{letGo: make(chan struct{})}
+		a := newWorld(t, "tool mcp/a/plain {}  tool mcp/a/read { reads $path }", func(c *engine.Config) { disk.Store, c.Store = c.Store, disk }).agent("s")
+		call := func() wire.Decision { return a.call(tool, `{"path":"/a/b/c/d"}`).Decision }
+		call()
+		disk.hung = true
+		decisions := make(chan wire.Decision)
+		for range events {
+			go func() { decisions <- call() }()
+		}
+		for stacks := make([]byte, 1<<20); bytes.Count(stacks[:runtime.Stack(stacks, true)], []byte("(*cache).lock(")) < events-1 || disk.attempts.Load() == 0; {
+			time.Sleep(time.Millisecond)
+		}
+		close(disk.letGo)
+		for range events {
+			if decision := <-decisions; decision != wire.Refuse {
+				t.Errorf("%s: got %s", tool, decision)
+			}
+		}
+		// An event that had not quite found its place in the queue makes an attempt of its own.
+		if disk.hung = false; disk.attempts.Load() > 3 || call() != wire.AllowCall {
+			t.Errorf("%s: %d events waited for the store %d times, or it did not recover", tool, events, disk.attempts.Load())
+		}
+	}
 }

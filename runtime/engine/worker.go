@@ -39,6 +39,8 @@ type worker struct {
 	review    Reviewer
 	// dry takes the step back instead of committing it.
 	dry bool
+	// unread is why a record could not be read. The event then asks the store for no more.
+	unread error
 	// idleAt is the entry that a checkpoint must follow.
 	idleAt uint64
 
@@ -76,7 +78,7 @@ func (e *Engine) begin(ctx context.Context, owner string) *worker {
 
 func (w *worker) end() {
 	w.event = trajectory.Event{}
-	w.ctx, w.fork, w.inventory, w.review, w.dry = nil, nil, nil, nil, false
+	w.ctx, w.fork, w.inventory, w.review, w.unread, w.dry = nil, nil, nil, nil, nil, false
 	w.stepper.Reset()
 	w.workers.Put(w)
 }
@@ -172,6 +174,8 @@ func (w *worker) try(id string) (*trajectory.Decision, error) {
 	ev.Time = w.config.Now().UnixNano()
 	result := w.stepper.Step(&s.family, w.policy, ev)
 	switch {
+	case w.unread != nil:
+		return nil, s.fail(w.ctx, w.unread)
 	case result == nil:
 		return nil, nil
 	case result.Entry == nil:
@@ -214,13 +218,16 @@ func (w *worker) confirm(s *slot) error {
 	}
 	seen := s.family.Seq
 	err := w.catchUp(w.ctx, s)
-	if err != nil || seen == 0 {
+	if err != nil {
+		return s.fail(w.ctx, err)
+	}
+	if seen == 0 {
 		s.forget()
 	}
-	if err == nil && s.family.Seq != seen {
+	if s.family.Seq != seen {
 		return store.ErrConflict
 	}
-	return err
+	return nil
 }
 
 func (w *worker) commit(s *slot, result *trajectory.Result) error {
@@ -244,8 +251,7 @@ func (w *worker) commit(s *slot, result *trajectory.Result) error {
 		s.contested = s.contested || errors.Is(err, store.ErrConflict)
 		return err
 	default:
-		s.forget() // the commit may or may not have happened, and only the store knows
-		return err
+		return s.fail(w.ctx, err) // the commit may or may not have happened, and only the store knows
 	}
 }
 

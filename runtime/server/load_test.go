@@ -20,6 +20,7 @@ import (
 	"github.com/appa-lang/appa/adapters/hosts"
 	"github.com/appa-lang/appa/adapters/wire"
 	"github.com/appa-lang/appa/runtime/embedded"
+	"github.com/appa-lang/appa/runtime/engine"
 	"github.com/appa-lang/appa/runtime/history"
 )
 
@@ -38,13 +39,14 @@ authority finance { permits attention finance  via builtin approve }
 // load is a whole runtime in this process, where the race detector can see it.
 type load struct {
 	*client.Remote
-	t *testing.T
+	t      *testing.T
+	engine *engine.Engine
 }
 
 func startLoad(t *testing.T) *load {
 	logger := slog.New(slog.DiscardHandler)
 	runtime, err := embedded.Open(t.Context(), embedded.Config{
-		Policy: compile(t, loadPolicy), DB: filepath.Join(t.TempDir(), "db"), LabelSync: true, Logger: logger,
+		Policy: compile(t, loadPolicy), DB: filepath.Join(t.TempDir(), "db"), LabelSync: true, Logger: logger, CachedFamilies: 1,
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -74,7 +76,7 @@ func startLoad(t *testing.T) *load {
 			t.Error(err)
 		}
 	})
-	return &load{remote, t}
+	return &load{remote, t, runtime.Engine}
 }
 
 func (l *load) request(method, path, body string) []byte {
@@ -123,6 +125,9 @@ func (l *load) remedied(s *client.Session, tool string, n int, kind string) stri
 // converse plays one family, whose label it can foretell, and reports whether that ended private.
 func (l *load) converse(s *client.Session, random *rand.Rand) (private bool) {
 	for n := range 12 {
+		if random.IntN(4) == 0 {
+			l.evict()
+		}
 		switch random.IntN(10) {
 		case 0:
 			l.call(s, "mcp/crm/get", n)
@@ -159,6 +164,15 @@ func (l *load) converse(s *client.Session, random *rand.Rand) (private bool) {
 	return private
 }
 
+// evict pushes most families out of the cache, by asking for others.
+func (l *load) evict() {
+	for i := range 128 {
+		if _, err := l.engine.Status(l.t.Context(), "", fmt.Sprint("generic:absent", i)); !errors.Is(err, engine.ErrUnknownTrajectory) {
+			l.t.Errorf("an unknown trajectory: %v", err)
+		}
+	}
+}
+
 func (l *load) wantPrivate(s *client.Session, want bool) {
 	if _, denial := l.call(s, "mcp/web/post", 0); (denial != nil) != want {
 		l.t.Errorf("%s: private is %t, but a public post got %+v", s.ID, want, denial)
@@ -178,7 +192,7 @@ func (l *load) operate(random *rand.Rand, done *atomic.Bool) {
 	}
 }
 
-func TestMixedLoadWithReloads(t *testing.T) {
+func TestMixedLoadWithReloadsAndEvictions(t *testing.T) {
 	const agents, families = 8, 6
 	l := startLoad(t)
 	shared := &client.Session{Runtime: l.Remote, ID: "shared"}
@@ -211,6 +225,9 @@ func TestMixedLoadWithReloads(t *testing.T) {
 
 	if n := migrations.Load(); n != 1 {
 		t.Errorf("a once-only tool ran %d times", n)
+	}
+	if cached := strings.Count(string(l.request("GET", "/status", "")), `"trajectory"`); cached > agents*families {
+		t.Errorf("all %d families are still in the cache", cached)
 	}
 	var verified history.Verification
 	if err := json.Unmarshal(l.request("POST", "/history", `{"op":"verify"}`), &verified); err != nil || verified.Families != agents*families+1 || len(verified.Faults) > 0 {

@@ -60,7 +60,7 @@ func (r *request) lastWrites(writes []store.Write) []write {
 
 // Commit implements store.Store.
 func (s *Store) Commit(ctx context.Context, b *store.Batch) error {
-	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	r := newRequest(ctx, b)
 	for queue := s.requests; ; {

@@ -43,6 +43,7 @@ func TestIntegrationPostgres(t *testing.T) {
 		"RacingReplicas":   racingReplicas,
 		"StaleAppends":     staleAppends,
 		"RefusedDatabases": refusedDatabases,
+		"HungServer":       hungServer,
 		"LostServer":       func(t *testing.T, url string) { lostServer(t, server, url) },
 	} {
 		t.Run(name, func(t *testing.T) { test(t, database(t)) })

@@ -7,6 +7,7 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -36,11 +37,14 @@ const (
 type Options struct {
 	// ReadOnly opens a store that exists, and lets the server refuse every write.
 	ReadOnly bool
+	// Timeout replaces store.Timeout.
+	Timeout time.Duration
 }
 
 // Store implements store.Store.
 type Store struct {
 	pool     *pgxpool.Pool
+	timeout  time.Duration
 	requests chan *request
 	closing  context.Context
 	stop     context.CancelFunc
@@ -61,8 +65,9 @@ func open(ctx context.Context, url string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	timeout := cmp.Or(opts.Timeout, store.Timeout)
 	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
+		config.ConnConfig.ConnectTimeout = min(connectTimeout, timeout)
 	}
 	if !strings.Contains(url, "pool_max_conns=") {
 		config.MaxConns = 8
@@ -72,13 +77,15 @@ func open(ctx context.Context, url string, opts Options) (*Store, error) {
 	if opts.ReadOnly {
 		session += ", READ ONLY"
 	}
+	// If a runtime is cut off in mid-transaction, its locks stop the others until the server notices.
+	session += "; SET idle_in_transaction_session_timeout = '10s'; SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 2"
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		_, err := conn.Exec(ctx, session)
 		return err
 	}
-	s := &Store{requests: make(chan *request, 4*maxGroup)}
+	s := &Store{timeout: timeout, requests: make(chan *request, 4*maxGroup)}
 	if s.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, err
 	}
@@ -134,7 +141,7 @@ const (
 
 // do runs one statement, within the time limit.
 func (s *Store) do(ctx context.Context, statement func(context.Context) error) error {
-	limited, cancel := context.WithTimeout(ctx, store.Timeout)
+	limited, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	for {
 		err := statement(limited)
@@ -167,6 +174,15 @@ func (s *Store) Ping(ctx context.Context) error {
 func (s *Store) Close() error {
 	s.stop()
 	s.writers.Wait()
-	s.pool.Close()
+	// The pool would wait 15 seconds to part from a server that does not answer.
+	closed := make(chan struct{})
+	go func() {
+		s.pool.Close()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(time.Second):
+	}
 	return nil
 }
