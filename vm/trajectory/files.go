@@ -84,12 +84,15 @@ type brought struct {
 	label      vm.Label
 	credential bool
 	site       uint32
+	// copied lists, if the call writes, the files that it reads which other families wrote in private. They narrow nothing.
+	copied []fileRecord
+	writes bool
 }
 
 // fileLabels gathers the labels of the files that a contract reads or sends,
 // and lists in unsentFiles those that need a person first.
 func (s *Stepper) fileLabels(c *vm.Contract) brought {
-	b, h := brought{label: s.policy.Top()}, s.family.header()
+	b, h := brought{label: s.policy.Top(), writes: slices.ContainsFunc(c.Files, isWrites)}, s.family.header()
 	if s.seenFiles == nil {
 		s.seenFiles, s.screens = map[string]bool{}, map[vm.FileUse]bool{}
 	}
@@ -129,6 +132,8 @@ func (s *Stepper) fileLabels(c *vm.Contract) brought {
 	return b
 }
 
+func isWrites(use vm.FileUse) bool { return use.Op == vm.OpWrites }
+
 func isScreens(use vm.FileUse) bool { return use.Op == vm.OpScreens }
 
 // screenOf pairs a read with the `screens` that judges its files line by line: one of the same act, or of the same folder.
@@ -147,15 +152,17 @@ func (s *Stepper) gather(b *brought, c *vm.Contract, use vm.FileUse, path, suffi
 		}
 	}
 	for _, r := range s.fileRecords(s.fileKey(sharedShelf, path, suffix)) {
-		unsent := use.Op == vm.OpSends && !s.policy.Start.Audience.Implies(r.Label.Audience)
+		passedOn := (use.Op == vm.OpSends || b.writes) && !s.policy.Start.Audience.Implies(r.Label.Audience)
 		switch {
-		case r.Family == s.family.ID || r.Credential == vm.Public && !unsent:
+		case r.Family == s.family.ID || r.Credential == vm.Public && !passedOn:
 		case len(r.Path) > len(use.Path) && s.isGone(r.Path):
 		case s.isMadeAnew(c, &r):
 		case r.Credential != vm.Public:
 			b.label.Audience, b.credential = b.label.Audience.Intersect(r.Credential), true
-		default:
+		case use.Op == vm.OpSends:
 			s.unsentFiles, b.site = append(s.unsentFiles, r), use.Site
+		default:
+			b.copied = append(b.copied, r)
 		}
 	}
 }
@@ -175,7 +182,7 @@ func (s *Stepper) isGone(path string) bool { return s.resolvesAs(path, vm.FileMi
 // isMadeAnew reports whether a call writes a new file under the name of a deleted one.
 // Overwriting is not enough: a rule says what a call may write, and not that it does, or that nothing of the old text stays.
 func (s *Stepper) isMadeAnew(c *vm.Contract, r *fileRecord) bool {
-	writes := func(use vm.FileUse) bool { return use.Op == vm.OpWrites && use.Path == r.Path }
+	writes := func(use vm.FileUse) bool { return isWrites(use) && use.Path == r.Path }
 	return s.event.Time-r.Time > writeLife && slices.ContainsFunc(c.Files, writes) && s.isGone(r.Path)
 }
 
@@ -233,7 +240,7 @@ func (s *Stepper) clearFiles(c *vm.Contract) {
 		s.setRecord(s.fileRecordKey(sharedShelf, &r), nil)
 	}
 	for _, use := range c.Files {
-		if use.Op == vm.OpWrites && use.Path != "" {
+		if isWrites(use) && use.Path != "" {
 			s.dropSharedRecords(use.Path, func(r *fileRecord) bool { return s.isMadeAnew(c, r) })
 		}
 	}
@@ -247,9 +254,42 @@ func (s *Stepper) dropSharedRecords(path string, ends func(*fileRecord) bool) {
 	}
 }
 
+// labelCopies keeps a private file of an earlier family from being sent unasked under another name, or in an archive.
+func (s *Stepper) labelCopies(c *vm.Contract) {
+	if !slices.ContainsFunc(c.Files, isWrites) {
+		return
+	}
+	copied, earlier := s.fileLabels(c).copied, vm.Public
+	if len(copied) == 0 {
+		return
+	}
+	cleared := map[fileRecord]bool{}
+	for _, r := range s.unsentFiles {
+		cleared[r] = true
+	}
+	for _, r := range copied {
+		if !cleared[r] {
+			earlier = earlier.Intersect(r.Label.Audience)
+		}
+	}
+	for _, use := range c.Files {
+		if earlier != vm.Public && isWrites(use) && use.Path != "" {
+			// With no family, so that it holds for this one too.
+			s.share(fileRecord{Path: use.Path, Label: vm.Label{Trust: s.policy.Top().Trust, Audience: earlier}})
+		}
+	}
+}
+
+// share puts a record on the shared shelf, in the place of those that it covers.
+func (s *Stepper) share(r fileRecord) {
+	r.Time, s.tx.vital = s.event.Time, true
+	s.dropSharedRecords(r.Path, r.covers)
+	s.setRecord(s.fileRecordKey(sharedShelf, &r), s.encode(r.code))
+}
+
 // labelFiles gives a label to the files that a call writes.
 func (s *Stepper) labelFiles(c *vm.Contract, label vm.Label) {
-	if !s.policy.Start.NarrowedBy(label) {
+	if s.labelCopies(c); !s.policy.Start.NarrowedBy(label) {
 		return
 	}
 	h, changed := s.family.header(), false
@@ -282,11 +322,8 @@ func (s *Stepper) labelFile(c *vm.Contract, path string, label vm.Label) (change
 		s.setRecord(s.fileRecordKey(ownShelf, &r), s.encode(r.code))
 	}
 	// Even at the same label, as a person may have cleared what was there before.
-	if shared := r; label.Audience != vm.Public {
-		shared.Time = s.event.Time
-		s.dropSharedRecords(path, shared.covers)
-		s.setRecord(s.fileRecordKey(sharedShelf, &shared), s.encode(shared.code))
-		s.tx.vital = true
+	if label.Audience != vm.Public {
+		s.share(r)
 	}
 	return r != old
 }
