@@ -6,10 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/appa-lang/appa/adapters/hosts"
 	"github.com/appa-lang/appa/cmd/internal/e2e"
 )
 
-// Public OpenAPPA policies pass their own traces, and give the same report once imported.
+// Public OpenAPPA policies pass their own traces, and give the same report under every adapter and once imported.
 func TestCorpus(t *testing.T) {
 	configs, _ := filepath.Glob(filepath.Join(e2e.Root(), "..", "shared", "corpus", "*", "appa.toml"))
 	if len(configs) == 0 {
@@ -31,6 +32,11 @@ func TestCorpus(t *testing.T) {
 			want := run("appa", "replay", "-v", "--config", "appa.toml", ".")
 			if !strings.Contains(want, ".appa:") {
 				t.Fatalf("no step ran:\n%s", want)
+			}
+			for _, adapter := range hosts.Names() {
+				if got := run("appa", "replay", "-v", "--adapter", adapter, "--config", "appa.toml", "."); got != want {
+					t.Errorf("under %s:\n%s\nwant:\n%s", adapter, got, want)
+				}
 			}
 			run("appac", "import", "appa.toml", "-o", "imported.appa")
 			if got := run("appa", "replay", "-v", "--config", "imported.appa", "."); got != want {

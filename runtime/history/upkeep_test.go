@@ -1,4 +1,4 @@
-package history_test
+package history
 
 import (
 	"context"
@@ -7,13 +7,10 @@ import (
 
 	"github.com/appa-lang/appa/adapters/hosts"
 	"github.com/appa-lang/appa/adapters/wire"
-	"github.com/appa-lang/appa/compiler"
 	"github.com/appa-lang/appa/runtime/engine"
-	"github.com/appa-lang/appa/runtime/history"
 	"github.com/appa-lang/appa/runtime/store"
 	"github.com/appa-lang/appa/runtime/store/memstore"
 	"github.com/appa-lang/appa/stdlib"
-	"github.com/appa-lang/appa/vm"
 )
 
 // busyStore lets something happen as soon as the families are listed.
@@ -28,14 +25,7 @@ func (s busyStore) Families(ctx context.Context, visit func(string, uint64, []by
 }
 
 func TestPruneSparesATrajectoryThatWakesMeanwhile(t *testing.T) {
-	result, diags := compiler.Compile("policy.appa", compiler.Options{ReadFile: func(string) ([]byte, error) { return []byte("tool mcp/a/b {}"), nil }})
-	if result == nil {
-		t.Fatal(diags)
-	}
-	policy, err := vm.Load(result.Bytes, stdlib.Link)
-	if err != nil {
-		t.Fatal(err)
-	}
+	policy := compile(t, "tool mcp/a/b {}")
 	db := memstore.New()
 	e, err := engine.New(engine.Config{Store: db, Host: hosts.Generic, Policy: policy, Link: stdlib.Link})
 	if err != nil {
@@ -46,8 +36,8 @@ func TestPruneSparesATrajectoryThatWakesMeanwhile(t *testing.T) {
 	}
 	call("idle", "1")
 	call("waking", "1")
-	service := history.Service{Store: busyStore{db, func() { call("waking", "2") }}, Engine: e}
-	pruned, err := service.Answer(t.Context(), history.Request{Op: history.Prune, Before: time.Now().Add(time.Hour)})
+	service := Service{Store: busyStore{db, func() { call("waking", "2") }}, Engine: e}
+	pruned, err := service.Answer(t.Context(), Request{Op: Prune, Before: time.Now().Add(time.Hour)})
 	if string(pruned) != `["generic:idle"]` {
 		t.Fatalf("pruned %s, %v", pruned, err)
 	}
