@@ -189,13 +189,20 @@ func TestIntegrationResumeForkAndCompact(t *testing.T) {
 	c := office(t)
 	c.Print(c.Script("read", readHR, readHR), "--session-id", sessionID)
 	c.Must("appa", "runtime", "stop")
-	c.Print(c.Script("resume", post("resumed")), "--resume", sessionID)
+	c.Print(c.Script("resume", post("resumed")), "--continue") // which must not pick the trial start
 	c.Print("/compact", "--resume", sessionID)
 	c.Print(c.Script("fork", post("forked")), "--resume", sessionID, "--fork-session")
 	wantAll(t, c.Seen("resume"), "CANARY_SALARY", "hr@example.com")
 	wantAll(t, c.Seen("fork"), "hr@example.com")
 	c.Print(c.Script("new", post("new")))
 	wantPosts(t, c, "new")
+}
+
+func TestIntegrationDoctorInsideASession(t *testing.T) {
+	c := office(t)
+	c.Write(c.Policy(), "tool Bash {}")
+	c.Print(c.Script("main", Bash("appa doctor")))
+	wantAll(t, c.Seen("main"), "ok       launch", "running at unix:", "!fault    ")
 }
 
 func TestIntegrationUnwatchedConversationIsNotClean(t *testing.T) {

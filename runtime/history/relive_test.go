@@ -151,7 +151,7 @@ func TestRandomSessionsAreLivedAgainAsRecorded(t *testing.T) {
 			call, verdict := st.Child+st.Tool+string(st.Arguments), verdicts[got[0]]
 			ran, offered := st.Verdict == trajectory.AllowCall, verdict == "narrowing" || verdict == "remedy"
 			stopped[call] = stopped[call] || !ran
-			if ran && verdict != "allow" && !(offered && stopped[call]) || !ran && (verdict == "allow" || offered != (len(st.Offers) > 0)) {
+			if ran && verdict != "allow" && (!offered || !stopped[call]) || !ran && (verdict == "allow" || offered != (len(st.Offers) > 0)) {
 				t.Fatalf("seed %d, entry %d: %s got %s, and was %s\n%s", seed, st.seq, st.Tool, verdicts[got[0]], st.Verdict, text)
 			}
 		})
