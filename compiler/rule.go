@@ -15,7 +15,9 @@ const (
 	markBlocked = "blocked"
 )
 
-var fileOps = map[string]vm.Op{"reads": vm.OpReads, "writes": vm.OpWrites, "sends": vm.OpSends, "screens": vm.OpScreens}
+var fileOps = map[string]vm.Op{
+	"reads": vm.OpReads, "writes": vm.OpWrites, "sends": vm.OpSends, "screens": vm.OpScreens, "executes": vm.OpExecutes,
+}
 
 // scope is what a statement inherits from the blocks around it.
 type scope struct {

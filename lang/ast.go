@@ -273,10 +273,10 @@ type Field struct {
 	Value *Value `parser:"@@"`
 }
 
-// FileUse has the Verb "reads", "writes", "sends" or "screens".
+// FileUse has the Verb "reads", "writes", "sends", "screens" or "executes".
 type FileUse struct {
 	Pos  Pos
-	Verb string `parser:"@('reads' | 'writes' | 'sends' | 'screens')"`
+	Verb string `parser:"@('reads' | 'writes' | 'sends' | 'screens' | 'executes')"`
 	Path *Arg   `parser:"@@"`
 }
 

@@ -82,7 +82,7 @@ func init() {
 		"if":          formOf[If]("if VALUE in LIST | VALUE == LITERAL [and | or …] { … } else { … }"),
 	}
 	statements.add(formOf[Flag], "", "confined", "provider_run")
-	statements.add(formOf[FileUse], " $path", "reads", "writes", "sends", "screens")
+	statements.add(formOf[FileUse], " $path", "reads", "writes", "sends", "screens", "executes")
 	items = forms{
 		"tag":       tag,
 		"permits":   formOf[Permits]("permits trust RANK | audience AUDIENCE | effect NAME | attention MARK"),

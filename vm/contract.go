@@ -69,7 +69,7 @@ type Denial struct {
 
 // FileUse is a file that a call uses. An empty Path is one that cannot be known.
 type FileUse struct {
-	Op   Op // OpReads, OpWrites, OpSends or OpScreens
+	Op   Op // OpReads, OpWrites, OpSends, OpScreens or OpExecutes
 	Path string
 	Site uint32
 	Act  uint32 // which of the call's acts, from 1; 0 for the tool's own rules

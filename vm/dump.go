@@ -86,7 +86,7 @@ func (b Binding) String() string {
 
 func (t *Tables) operandText(in Instr) string {
 	switch in.Op {
-	case OpHas, OpShell, OpReads, OpWrites, OpSends, OpScreens:
+	case OpHas, OpShell, OpReads, OpWrites, OpSends, OpScreens, OpExecutes:
 		return t.Operands[in.A].String()
 	case OpIn, OpLike:
 		return fmt.Sprintf("%s %q", t.Operands[in.A], t.Lists[in.B])

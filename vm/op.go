@@ -64,12 +64,13 @@ const (
 	OpDescribe  // A: string
 	OpAnnotate  // A: annotator
 	OpProviderRun
-	OpAct     // A: act call; only in tool rules
-	OpShell   // A: plain operand; only in tool rules
-	OpReads   // A: path operand
-	OpWrites  // A: path operand
-	OpSends   // A: path operand
-	OpScreens // A: path operand
+	OpAct      // A: act call; only in tool rules
+	OpShell    // A: plain operand; only in tool rules
+	OpReads    // A: path operand
+	OpWrites   // A: path operand
+	OpSends    // A: path operand
+	OpScreens  // A: path operand
+	OpExecutes // A: path operand
 	opCount
 )
 
@@ -101,7 +102,7 @@ var opNames = [opCount]string{
 	"fault", "return", "true", "has", "in", "like", "equal", "less", "at-most", "not", "and", "or", "skip-false", "skip-true",
 	"if", "case", "done", "end-if", "guard", "delta-trust", "delta-audience", "need-trust", "need-contains", "need-within",
 	"need-effect", "need-no-effect", "need-limit", "need-attention", "deny", "effect", "tag", "confined", "narrowing",
-	"schema", "describe", "annotate", "provider-run", "act", "shell", "reads", "writes", "sends", "screens",
+	"schema", "describe", "annotate", "provider-run", "act", "shell", "reads", "writes", "sends", "screens", "executes",
 }
 
 func (op Op) String() string {

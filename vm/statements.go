@@ -60,7 +60,7 @@ func (m *Machine) apply(in *Instr) {
 		m.queueAct(&p.Acts[in.A], in.Site)
 	case OpShell:
 		m.queueShell(in.A, in.Site)
-	case OpReads, OpWrites, OpSends, OpScreens:
+	case OpReads, OpWrites, OpSends, OpScreens, OpExecutes:
 		paths := m.operand(in.A)
 		for _, path := range paths.values {
 			c.Files = append(c.Files, FileUse{in.Op, path.text, in.Site, m.acts.number})

@@ -260,7 +260,7 @@ func (v *verifier) operands(r *Rule, in Instr) {
 		ok = within(v.Acts, in.A) && inTool
 	case OpShell:
 		ok = isView(ViewPlain) && inTool
-	case OpReads, OpWrites, OpScreens:
+	case OpReads, OpWrites, OpScreens, OpExecutes:
 		ok = isView(ViewPath)
 	case OpSends:
 		ok = isView(ViewPath) && slices.Contains(v.Marks, MarkPrivateFile)

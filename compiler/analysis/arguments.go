@@ -202,7 +202,7 @@ func (a *Analysis) argumentsOf(in vm.Instr) (uses []argumentUse) {
 		}
 	}
 	switch {
-	case isTest(in.Op), vm.OpShell <= in.Op && in.Op <= vm.OpScreens:
+	case isTest(in.Op), vm.OpShell <= in.Op && in.Op <= vm.OpExecutes:
 		add(in.A)
 	case in.Op == vm.OpAct:
 		for _, field := range a.Acts[in.A].Fields {

@@ -136,7 +136,7 @@ func (a *Analysis) traces(c *call, judge *Analysis) (t traits) {
 		}
 	}
 	for _, use := range c.contract.Files {
-		t.guarded = append(t.guarded, "a file that it "+map[vm.Op]string{vm.OpReads: "reads", vm.OpWrites: "writes", vm.OpSends: "sends", vm.OpScreens: "screens"}[use.Op])
+		t.guarded = append(t.guarded, "a file that it "+use.Op.String())
 	}
 	for _, need := range c.contract.Needs {
 		if need.Grant != 0 {

@@ -254,7 +254,7 @@ func (s *sampler) addStatement(in vm.Instr, bind binding, route choice) {
 		s.addAudience(&s.Audiences[in.A], bind, route)
 	case vm.OpAnnotate:
 		s.addAudience(&s.Audiences[s.Annotators[in.A].Audiences], bind, route)
-	case vm.OpReads, vm.OpWrites, vm.OpSends, vm.OpScreens:
+	case vm.OpReads, vm.OpWrites, vm.OpSends, vm.OpScreens, vm.OpExecutes:
 		s.fillOperand(&s.Operands[in.A], bind)
 	case vm.OpSchema:
 		var schema shape

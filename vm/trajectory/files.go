@@ -127,9 +127,34 @@ func (s *Stepper) fileLabels(c *vm.Contract) brought {
 			}
 		}
 	}
+	for _, use := range c.Files {
+		// Mostly the actor has read whatever the family's writers had, and nothing needs looking up.
+		if use.Op == vm.OpExecutes && h.Written.Trust < min(s.me.Label.Trust, b.label.Trust) {
+			if trust := s.trustOfCode(use.Path); trust < b.label.Trust {
+				b.label.Trust, b.site = trust, use.Site
+			}
+		}
+	}
 	clear(s.seenFiles)
 	clear(s.screens)
 	return b
+}
+
+// trustOfCode is the lowest trust of what the family has written in a folder, or over one of those above it.
+func (s *Stepper) trustOfCode(folder string) vm.Rank {
+	h := s.family.header()
+	if folder == "" {
+		return h.Written.Trust
+	}
+	trust, records := h.Anywhere.Trust, s.fileRecords(s.fileKey(ownShelf, folder))
+	for strings.Contains(folder, "/") {
+		folder = folder[:strings.LastIndexByte(folder, '/')]
+		records = append(records, s.fileRecords(s.fileKey(ownShelf, folder, "\x00"))...)
+	}
+	for _, r := range records {
+		trust = min(trust, r.Label.Trust)
+	}
+	return trust
 }
 
 func isWrites(use vm.FileUse) bool { return use.Op == vm.OpWrites }
