@@ -38,3 +38,21 @@ func TestIntegrationBackgroundOutputBringsLabelsOfLaterWrites(t *testing.T) {
 	wantAll(t, c.Seen("main"), secret)
 	wantPosts(t, c, "before")
 }
+
+func TestIntegrationSearchWhoseHooksAreKilledCountsAsRead(t *testing.T) {
+	for name, killed := range map[string]string{"result": `PostToolUse"`, "result and batch": "PostTool"} {
+		t.Run(name, func(t *testing.T) {
+			c := office(t)
+			c.Must("/bin/mv", c.Program("appa-hook"), c.Program("appa-hook.real"))
+			c.Write(c.Program("appa-hook"), `#!/bin/sh
+event=$(cat)
+case "$event" in *'"hook_event_name":"`+killed+`'*) kill -9 $$;; esac
+printf %s "$event" | exec "$0.real" "$@"
+`)
+			c.Print(c.Script("main", Bash("grep -rn TOKEN ."), post("same turn")), "--session-id", sessionID)
+			c.Print(c.Script("later", post("later")), "--resume", sessionID)
+			wantAll(t, c.Seen("later"), secret)
+			wantPosts(t, c)
+		})
+	}
+}
