@@ -30,17 +30,16 @@ var byteClasses = func() (classes [256]uint8) {
 
 // span returns how many bytes at the start of text are of a class.
 func span(text string, class uint8) int {
-	i := 0
-	for ; i+4 <= len(text); i += 4 {
-		four := text[i : i+4]
-		if byteClasses[four[0]]&byteClasses[four[1]]&byteClasses[four[2]]&byteClasses[four[3]]&class == 0 {
-			break
+	classes, rest := &byteClasses, text
+	for len(rest) > 4 && classes[rest[0]]&classes[rest[1]]&classes[rest[2]]&classes[rest[3]]&class != 0 {
+		rest = rest[4:]
+	}
+	for i := range len(rest) {
+		if classes[rest[i]]&class == 0 {
+			return len(text) - len(rest) + i
 		}
 	}
-	for i < len(text) && byteClasses[text[i]]&class != 0 {
-		i++
-	}
-	return i
+	return len(text)
 }
 
 // isNormalAddress reports whether text is a reader with one @ that needs no respelling.

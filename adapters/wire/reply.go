@@ -147,16 +147,14 @@ func appendQuoted(dst []byte, text string) []byte {
 		if quoted = append(quoted, rest[:n]...); n == len(rest) {
 			return append(quoted, '"')
 		}
-		switch rest[n] {
-		case '\n':
-			quoted = append(quoted, `\n`...)
-		case '"':
-			quoted = append(quoted, `\"`...)
-		default:
+		escaped := rest[n]
+		if escaped == '\n' {
+			escaped = 'n'
+		} else if escaped != '"' {
 			dst, _ = jsontext.AppendQuote(dst, text) // its only error reports a replaced byte
 			return dst
 		}
-		rest = rest[n+1:]
+		quoted, rest = append(quoted, '\\', escaped), rest[n+1:]
 	}
 }
 

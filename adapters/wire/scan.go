@@ -223,15 +223,20 @@ func flatObject(body []byte, at int) int {
 	return nowhere
 }
 
+const eachByte = 0x0101010101010101
+
+// lanes is a variable so that a loop keeps it in registers; a wide constant is loaded at each use.
+var lanes = struct{ two, bang, backslash, one, high uint64 }{2 * eachByte, '!' * eachByte, '\\' * eachByte, eachByte, 0x80 * eachByte}
+
 // skipPlain reads the bytes that stand for themselves in a JSON string, eight at a time.
 func skipPlain(text []byte, at int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; at+8 <= len(text); at += 8 {
-		word := binary.LittleEndian.Uint64(text[at : at+8])
+	two, bang, backslash, one, high := lanes.two, lanes.bang, lanes.backslash, lanes.one, lanes.high
+	for last := len(text) - 8; at <= last; at += 8 {
+		word := binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(text)), at))[:])
 		// Flipping bit 1 puts the quote next to the controls. These and the backslash then wrap,
 		// and a byte that is not ASCII keeps its high bit on at least one side.
-		if others := (((word ^ ones*2) - ones*'!') | ((word ^ ones*'\\') - ones)) & highs; others != 0 {
-			return at + bits.TrailingZeros64(others)/8
+		if others := (((word ^ two) - bang) | ((word ^ backslash) - one)) & high; others != 0 {
+			return at + bits.TrailingZeros64(others)>>3
 		}
 	}
 	for at < len(text) && text[at]-' ' < utf8.RuneSelf-' ' && text[at] != '"' && text[at] != '\\' {

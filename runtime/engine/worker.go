@@ -129,6 +129,8 @@ func (w *worker) decide(id string) (decision *trajectory.Decision, err error) {
 		decision, err = w.try(id)
 		w.unlock()
 		switch {
+		case decision != nil:
+			return decision, nil
 		case errors.Is(err, store.ErrPresent):
 			w.event.ClosedID = true
 		case errors.Is(err, store.ErrConflict):
@@ -136,8 +138,8 @@ func (w *worker) decide(id string) (decision *trajectory.Decision, err error) {
 				return nil, refuse("contended", "too many runtimes are writing to this trajectory at once; send the event again")
 			}
 			time.Sleep(mathrand.N(time.Duration(conflicts-1)*time.Millisecond + 1))
-		case decision != nil || err != nil:
-			return decision, err
+		case err != nil:
+			return nil, err
 		default:
 			if rounds++; rounds == maxRounds {
 				return nil, refuse("resolution_diverged", "the event needs too many rounds of answers")

@@ -280,7 +280,10 @@ func (p *Planner) Prerequisites(dst []string, s *Situation, v *Verdict) []string
 				}
 			}
 		}
-		if dst = dst[:before+len(slices.DeleteFunc(dst[before:], func(tool string) bool { return tool == s.Tool }))]; len(dst) == before {
+		if len(dst) > before {
+			dst = dst[:before+len(slices.DeleteFunc(dst[before:], func(tool string) bool { return tool == s.Tool }))]
+		}
+		if len(dst) == before {
 			return dst[:start]
 		}
 	}
