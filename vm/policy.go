@@ -38,8 +38,8 @@ type Policy struct {
 	testAt   []uint32
 	tests    []Instr
 	lone     []*glob.Pattern // by list, for one that is a single pattern on plain text
-	testsIn  []uint32      // how many, by rule
-	usesLike []bool        // by rule
+	testsIn  []uint32        // how many, by rule
+	usesLike []bool          // by rule
 
 	groups map[string]*Group
 	probe  func() *matcher

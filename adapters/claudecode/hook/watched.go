@@ -106,4 +106,3 @@ func (h *handler) noteChanges() (err error) {
 	}
 	return err
 }
-
