@@ -19,9 +19,15 @@ func (m *Machine) member(object Value, name string) (found Value) {
 		case key == "" || key[0]|lower != name[0]|lower && key[0] < utf8.RuneSelf:
 		case key == name:
 			found = Value{a, index}
-		case len(m.contract.Denials) == 0 && strings.EqualFold(key, name):
-			m.deny(m.contract.Site, fmt.Sprintf("a tool could take %q for the argument %q; spell it so, and only once", key, name), true)
+		default:
+			m.denyOtherCase(key, name)
 		}
 	}
 	return found
+}
+
+func (m *Machine) denyOtherCase(key, name string) {
+	if len(m.contract.Denials) == 0 && strings.EqualFold(key, name) {
+		m.deny(m.contract.Site, fmt.Sprintf("a tool could take %q for the argument %q; spell it so, and only once", key, name), true)
+	}
 }
