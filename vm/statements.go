@@ -122,7 +122,7 @@ func (m *Machine) fill(expr *AudienceExpr, need *Requirement) {
 	for i := range expr.Selectors {
 		if bad := m.fillSelector(&expr.Selectors[i], false); bad != nil {
 			m.deny(need.Site, m.keep("the argument ", argName(bad),
-				" must be a name, or a list of 1 to 100 names, that is not empty, has no / and does not start with $"), true)
+				" must be a name, or a list of 1 to 100 names, that has 1 to 1,024 bytes, has no / and does not start with $"), true)
 		}
 	}
 	anyone := false
@@ -208,7 +208,8 @@ func (m *Machine) fillSelector(s *Selector, numbers bool) *Arg {
 }
 
 func isSegment(text string) bool {
-	return printable(text) && text[0] != '$' && strings.IndexByte(text, '/') < 0 && text != "." && text != ".."
+	const longest = 1 << 10 // as it may stay in a label for good
+	return len(text) <= longest && printable(text) && text[0] != '$' && strings.IndexByte(text, '/') < 0 && text != "." && text != ".."
 }
 
 func argName(arg *Arg) string { return strings.Join(arg.Path, ".") }

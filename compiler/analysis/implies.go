@@ -53,19 +53,25 @@ type patternList struct {
 
 func newMatcher(a *Analysis) matcher { return matcher{a.Tables, map[listKey]*patternList{}, new(int)} }
 
+const maxSteps = 10_000
+
 func (m matcher) impossible(l literal) bool {
+	*m.steps = maxSteps
+	return m.contradicts(l)
+}
+
+func (m matcher) contradicts(l literal) bool {
 	if l = l.plain(); l.isAll() || l.isAny() {
 		x, y := l.parts()
 		if l.isAny() {
-			return m.impossible(x) && m.impossible(y)
+			return m.contradicts(x) && m.contradicts(y)
 		}
-		return m.impossible(x) || m.impossible(y) || m.implies(x, y.negated())
+		return m.contradicts(x) || m.contradicts(y) || m.follows(x, y.negated())
 	}
 	return l.Op == vm.OpTrue && !l.holds
 }
 
 func (m matcher) implies(p, q literal) bool {
-	const maxSteps = 10_000
 	*m.steps = maxSteps
 	return m.follows(p, q)
 }

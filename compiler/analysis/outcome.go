@@ -60,9 +60,14 @@ func (s set) with(other set) set {
 	if other.inside(s) {
 		return s
 	}
-	all := slices.Concat(s, other)
-	slices.Sort(all)
-	return slices.Compact(all)
+	all := make(set, 0, len(s)+len(other))
+	for _, id := range other {
+		at, found := slices.BinarySearch(s, id)
+		if all, s = append(all, s[:at]...), s[at:]; !found {
+			all = append(all, id)
+		}
+	}
+	return append(all, s...)
 }
 
 // cube says which of a program's repeated tests may be true, and which may be false.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
@@ -58,6 +59,7 @@ func (w *worker) fetch() error {
 	services := w.serving.Load().services
 	var consults errgroup.Group
 	consults.SetLimit(parallelQuestions)
+	var failedSources sync.Map
 	var reviews []int
 	for i, q := range questions {
 		switch {
@@ -74,7 +76,7 @@ func (w *worker) fetch() error {
 						err = &refusal{"engine_invariant", fmt.Errorf("a consult met a fault of its own: %T", cause)}
 					}
 				}()
-				answers[i] = services.Answer(w.ctx, w.policy.Policy, q)
+				answers[i] = w.consult(services, q, &failedSources)
 				return nil
 			})
 		}
@@ -93,6 +95,19 @@ func (w *worker) fetch() error {
 		w.stepper.Answers.Add(q, answers[i])
 	}
 	return nil
+}
+
+// consult gives a source's failure for its other questions too. One voids the step, and each might take a whole timeout.
+func (w *worker) consult(services Services, q vm.Question, failedSources *sync.Map) vm.Answer {
+	ofSource := q.Topic == vm.AskMembers || q.Topic == vm.AskPrincipal || q.Topic == vm.AskFact
+	if failure, failed := failedSources.Load(q.Name); failed && ofSource {
+		return failure.(vm.Answer)
+	}
+	answer := services.Answer(w.ctx, w.policy.Policy, q)
+	if answer.Status == vm.Failed && ofSource {
+		failedSources.Store(q.Name, answer)
+	}
+	return answer
 }
 
 func (w *worker) isHuman(q vm.Question) bool {

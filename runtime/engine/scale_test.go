@@ -150,3 +150,21 @@ func TestAStoreThatHangsIsWaitedForOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestASourceThatFailsIsNotAskedForEachAudience(t *testing.T) {
+	a := newWorld(t, "narrowing silent\n"+channels+"tool mcp/a/mail { requires audience contains emails($to) }").agent("s")
+	a.serve = func(vm.Question) vm.Answer { return vm.Answer{Text: "it timed out"} }
+	for n := range 100 {
+		a.read("mcp/chat/read", channel(n))
+	}
+	a.call("mcp/a/mail", `{"to":"ana@example.com"}`).is(wire.DenyCall, "it timed out")
+	if len(a.asked) > 16 {
+		t.Errorf("the source was asked %d times", len(a.asked))
+	}
+}
+
+func TestANameInALabelIsBounded(t *testing.T) {
+	a := newWorld(t, "narrowing silent\n"+channels).agent("s")
+	a.call("mcp/chat/read", `{"id":"`+strings.Repeat("x", 1024)+`"}`).is(wire.AllowCall)
+	a.call("mcp/chat/read", `{"id":"`+strings.Repeat("x", 1025)+`"}`).is(wire.DenyCall, "1,024 bytes")
+}

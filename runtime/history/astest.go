@@ -299,7 +299,10 @@ func (w *testWriter) label(st step) {
 	actors, _ := w.ChangedBy(st.Entry)
 	for _, a := range actors {
 		if st.Narrowed && a.Child == st.Child {
-			w.line("expect trust %s\nexpect audience %s", quote(w.policy.Ranks[a.Label.Trust]), strings.Join(audienceText(a.Label.Audience), " and "))
+			w.line("expect trust %s", quote(w.policy.Ranks[a.Label.Trust]))
+			if len(slices.Collect(a.Label.Audience.Clauses())) <= shownClauses {
+				w.line("expect audience %s", strings.Join(audienceText(a.Label.Audience), " and "))
+			}
 		}
 	}
 }

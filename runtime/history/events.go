@@ -20,6 +20,9 @@ const (
 	pageBytes  = 8 << 20
 )
 
+// shownClauses bounds what is spelled out of a label, which each narrowing repeats.
+const shownClauses = 32
+
 // Label is a trajectory's label in words.
 type Label struct {
 	Child    string `json:"child,omitempty"`
@@ -33,7 +36,8 @@ type Label struct {
 }
 
 func (f *family) label(a trajectory.Summary) Label {
-	return Label{a.Child, f.policy.Ranks[a.Label.Trust], a.Label.Audience.String(), a.Label.Trust < f.policy.Top().Trust, a.Narrowings, a.Spawn}
+	audience := string(a.Label.Audience.AppendShort(nil, shownClauses))
+	return Label{a.Child, f.policy.Ranks[a.Label.Trust], audience, a.Label.Trust < f.policy.Top().Trust, a.Narrowings, a.Spawn}
 }
 
 // Family is a root trajectory with its children.
