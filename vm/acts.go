@@ -184,7 +184,8 @@ func (m *Machine) runActRules(act *queuedAct) {
 	switch {
 	case m.runProgram(m.policy.acts[act.name]):
 	case strings.HasPrefix(act.name, SendActPrefix):
-		m.require(OpNeedContains, 0, act.site).Audience = Public
+		m.restrictions++
+		m.contract.Needs = append(m.contract.Needs, Requirement{Op: OpNeedContains, Audience: Public, Site: act.site, Subject: m.describeAct()})
 	default:
 		m.deny(act.site, m.keep("the policy has no rule for the act ", act.name), false)
 	}

@@ -46,7 +46,9 @@ type Digest [sha256.Size]byte
 // Args is a parsed JSON value. Parsing again reuses its memory, and ends the
 // life of every Value and string taken from it.
 type Args struct {
-	nodes   []node
+	nodes []node
+	// flat leads from a key's slot to its node, if the value is a flat object and no other key has that slot.
+	flat    [64]uint8
 	members []int32 // each container's children: an object's sorted by key
 	open    []int32 // children of the containers being parsed
 	text    []byte  // strings that had escapes
@@ -78,7 +80,7 @@ func (a *Args) Parse(data []byte) error {
 	if a.parseFlat(Borrow(data)) {
 		return nil
 	}
-	a.nodes, a.members, a.open = a.nodes[:0], a.members[:0], a.open[:0]
+	a.nodes, a.members, a.open, a.flat = a.nodes[:0], a.members[:0], a.open[:0], [64]uint8{}
 	a.input = *bytes.NewBuffer(data)
 	a.decoder.Reset(&a.input, argsOptions)
 	err := a.parseValue(data, "", 0)
@@ -97,12 +99,18 @@ func (a *Args) Parse(data []byte) error {
 // parseFlat reads the usual arguments, a compact object of ASCII strings without escapes, in a third of the
 // library's time. It reports false for all else, valid or not.
 func (a *Args) parseFlat(text string) bool {
-	a.nodes = append(a.nodes, node{})
+	a.nodes, a.flat = append(a.nodes, node{}), [64]uint8{}
+	var taken uint64
 	for lead := `{"`; ; lead = `,"` {
 		key, rest := cutPlain(text, lead)
 		value, rest := cutPlain(rest, `:"`)
 		if text = rest; text == "" || len(a.nodes) == maxValues {
 			return false
+		}
+		if slot := slotOf(key); taken&(1<<slot) == 0 && len(a.nodes) <= math.MaxUint8 {
+			a.flat[slot], taken = uint8(len(a.nodes)), taken|1<<slot
+		} else {
+			a.flat[slot] = 0
 		}
 		a.open = append(a.open, int32(len(a.nodes)))
 		n := push(&a.nodes)
@@ -111,6 +119,24 @@ func (a *Args) parseFlat(text string) bool {
 			return a.closeContainer(0, 0, true) == nil
 		}
 	}
+}
+
+// slotOf is the same for keys of ASCII that differ only in case.
+func slotOf(key string) uint {
+	if key == "" {
+		return 0
+	}
+	return (uint(key[0]&31)*5 + uint(key[len(key)-1]&31)*3 + uint(len(key))) % 64
+}
+
+// flatString returns a top-level string that is there under this key alone, in any case. False says nothing.
+func (a *Args) flatString(key string) (string, bool) {
+	if at := a.flat[slotOf(key)]; at != 0 {
+		if n := &a.nodes[at]; n.key == key {
+			return n.text, true
+		}
+	}
+	return "", false
 }
 
 // cutPlain cuts two bytes of lead, plain text and a closing quote from text. If they are not there, rest is empty.

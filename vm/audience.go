@@ -221,19 +221,16 @@ func (a Audience) Lists(list Audience) bool {
 	if len(list) < 2 {
 		return false
 	}
-	atom, listed := string(list[:len(list)-1]), false
-	for rest := string(a); rest != ""; {
-		switch {
-		case rest[0] == clauseEnd && !listed:
-			return false
-		case rest[0] == clauseEnd:
-			rest, listed = rest[1:], false
-		case listed:
-			rest = rest[strings.IndexByte(rest, clauseEnd):]
-		case strings.HasPrefix(rest, atom):
-			rest, listed = rest[len(atom):], true
-		default:
-			rest = rest[strings.IndexByte(rest, atomEnd)+1:]
+	atoms := string(list[:len(list)-1])
+	for at := 0; at < len(a); at++ {
+		for len(a)-at <= len(atoms) || string(a[at:at+len(atoms)]) != atoms {
+			if a[at] == clauseEnd {
+				return false
+			}
+			at += strings.IndexByte(string(a[at:]), atomEnd) + 1
+		}
+		if at += len(atoms); a[at] != clauseEnd {
+			at += strings.IndexByte(string(a[at:]), clauseEnd)
 		}
 	}
 	return true

@@ -284,7 +284,14 @@ func (m *Machine) exec(pc int) int {
 		case OpEndIf:
 			m.endChain()
 		default:
-			m.apply(in)
+			if m.Trace != nil {
+				m.Trace(TraceEvent{Kind: TraceStatement, Site: in.Site})
+			}
+			if in.Op.IsRequirement() {
+				m.require(in)
+			} else {
+				m.apply(in)
+			}
 		}
 	}
 }

@@ -148,11 +148,15 @@ func AnchorPattern(pattern string) string {
 }
 
 func (m *Machine) match(in *Instr, pc int) Truth {
-	if lone, o := m.policy.lone[in.B], &m.policy.Operands[in.A]; lone != nil && m.fewTests && in.Op == OpIn && o.View == ViewPlain {
-		if text, ok := m.loneString(o); ok {
+	if lone := m.policy.lone[in.B]; lone != nil && m.fewTests && in.Op == OpIn {
+		if text, ok := m.plainText(in.A); ok {
 			return truth(lone.Match(text))
 		}
 	}
+	return m.matchAll(in, pc)
+}
+
+func (m *Machine) matchAll(in *Instr, pc int) Truth {
 	r := m.operand(in.A)
 	like := in.Op == OpLike
 	if r.unknown || like && r.nested || slices.ContainsFunc(r.values, func(v scalar) bool { return v.kind != KindString }) {

@@ -9,9 +9,6 @@ import (
 const maxSelectorValues = 100
 
 func (m *Machine) apply(in *Instr) {
-	if m.Trace != nil {
-		m.Trace(TraceEvent{Kind: TraceStatement, Site: in.Site})
-	}
 	p, c := m.policy, &m.contract
 	switch in.Op {
 	case OpDeltaTrust:
@@ -24,10 +21,6 @@ func (m *Machine) apply(in *Instr) {
 		if m.acts.running != nil {
 			c.ActAudience = m.Intersect(c.ActAudience, audience)
 		}
-	case OpNeedContains, OpNeedWithin:
-		m.fill(&p.Audiences[in.A], m.require(in.Op, in.B, in.Site))
-	case OpNeedTrust, OpNeedEffect, OpNeedNoEffect, OpNeedLimit, OpNeedAttention:
-		m.require(in.Op, in.B, in.Site).Index = in.A
 	case OpDeny:
 		m.deny(in.Site, p.Strings[in.A], false)
 	case OpEffect:
@@ -73,15 +66,20 @@ func (m *Machine) apply(in *Instr) {
 	}
 }
 
-func (m *Machine) require(op Op, grant, site uint32) *Requirement {
+// require adds the requirement that an instruction states.
+func (m *Machine) require(in *Instr) {
 	m.restrictions++
 	need := push(&m.contract.Needs)
 	*need = Requirement{}
-	need.Op, need.Grant, need.Site = op, grant, site
+	need.Op, need.Grant, need.Site = in.Op, in.B, in.Site
 	if m.acts.running != nil {
 		need.Subject = m.describeAct()
 	}
-	return need
+	if in.Op == OpNeedContains || in.Op == OpNeedWithin {
+		m.fill(&m.policy.Audiences[in.A], need)
+	} else {
+		need.Index = in.A
+	}
 }
 
 func (m *Machine) deny(site uint32, text string, arguments bool) {
@@ -103,18 +101,25 @@ func (m *Machine) Audience(index, site uint32) Audience {
 
 // fill sets need's audience, which lives in the arena.
 func (m *Machine) fill(expr *AudienceExpr, need *Requirement) {
-	if need.Audience = expr.Static; expr.IsStatic() || expr.Static == Public {
-		return
-	}
-	if expr.Static == Nobody && len(expr.Readers) == 1 && len(expr.Selectors) == 0 {
-		// The usual recipient is one address that is already in normal form.
-		if text, ok := m.onlyText(expr.Readers[0]); ok && isNormalAddress(text) {
+	if len(expr.Readers) == 1 && len(expr.Selectors) == 0 && expr.Static == Nobody {
+		// The usual recipient is one that is already in normal form.
+		text, ok := m.plainText(expr.Readers[0])
+		if !ok {
+			text, ok = m.onlyText(expr.Readers[0])
+		}
+		if ok && isNormalReader(text) {
 			start := len(m.arena)
 			m.arena = append(append(append(m.arena, readerTag), text...), atomEnd, clauseEnd)
 			need.Audience = Audience(Borrow(m.arena[start:]))
 			return
 		}
 	}
+	if need.Audience = expr.Static; !expr.IsStatic() && expr.Static != Public {
+		m.fillAll(expr, need)
+	}
+}
+
+func (m *Machine) fillAll(expr *AudienceExpr, need *Requirement) {
 	m.atoms = m.atoms[:0]
 	for atom := range expr.Static.Clause().Atoms() {
 		m.atoms = append(m.atoms, atom)

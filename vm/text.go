@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 	"unicode"
@@ -12,7 +13,6 @@ import (
 const (
 	printableASCII = 1 << iota
 	jsonPlain      // stands for itself in a JSON string
-	normalASCII    // stands for itself in a reader, and is no @
 )
 
 var byteClasses = func() (classes [256]uint8) {
@@ -20,9 +20,6 @@ var byteClasses = func() (classes [256]uint8) {
 		classes[c] = printableASCII
 		if c != '"' && c != '\\' {
 			classes[c] |= jsonPlain
-		}
-		if c < '@' || c > 'Z' {
-			classes[c] |= normalASCII
 		}
 	}
 	return classes
@@ -42,10 +39,21 @@ func span(text string, class uint8) int {
 	return len(text)
 }
 
-// isNormalAddress reports whether text is a reader with one @ that needs no respelling.
-func isNormalAddress(text string) bool {
-	at := span(text, normalASCII)
-	return at > 0 && at < len(text) && text[at] == '@' && span(text[at+1:], normalASCII) == len(text)-at-1
+// isNormalReader reports whether text is surely a reader in normal form: printable ASCII with no capital,
+// which is no group and is longer than the name of any level. It tests eight bytes at a time.
+func isNormalReader(text string) bool {
+	const each = 0x0101010101010101
+	last := len(text) - 8
+	if last < 1 || text[0] == groupTag {
+		return false
+	}
+	var others uint64
+	for at := 0; at < len(text); at += 8 {
+		word := binary.LittleEndian.Uint64([]byte(text[min(at, last):][:8]))
+		capitals := (word + each*(0x80-'A')) &^ (word + each*(0x7f-'Z'))
+		others |= word | (word - each*' ') | (word + each) | capitals
+	}
+	return others&(each*0x80) == 0
 }
 
 // printable reports whether text is not empty, and is UTF-8 with no control character.

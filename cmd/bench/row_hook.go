@@ -8,6 +8,7 @@ import (
 func hookRow(b *bench) {
 	self := must(os.Executable())
 	hook := func(name string, s *server) contender { return b.newLoad(s, hookProtocol, usualLength).contender(name) }
+	opa := b.opaServer() // first, since building it can take longer than the others keep a silent connection
 	appa := b.usualRuntime(b.folder())
 	for _, c := range deniedCalls()[1:3] { // an unknown tool is refused, and the last needs a lower label
 		appa.post("/hook", newMessage(callEnvelope(c.tool, c.arguments()), denied))
@@ -18,7 +19,7 @@ func hookRow(b *bench) {
 		hook("floor", b.serve(self, serveCommand, "full", b.folder())),
 		hook("APPA, `--sync=label`", b.usualRuntime(b.folder(), "--sync=label")),
 		hook("floor, `--sync=label`", b.serve(self, serveCommand, "label", b.folder())),
-		b.newLoad(b.opaServer(), opaProtocol, usualLength).contender("OPA's server"),
+		b.newLoad(opa, opaProtocol, usualLength).contender("OPA's server"),
 		b.newLoad(b.serve(self, serveCommand, "echo"), echoProtocol, usualLength).contender("fasthttp echo"),
 	)
 	b.judgeHook("`/hook`", 2, m[0], m[1], m[4])
