@@ -129,16 +129,6 @@ func slotOf(key string) uint {
 	return (uint(key[0]&31)*5 + uint(key[len(key)-1]&31)*3 + uint(len(key))) % 64
 }
 
-// flatString returns a top-level string that is there under this key alone, in any case. False says nothing.
-func (a *Args) flatString(key string) (string, bool) {
-	if at := a.flat[slotOf(key)]; at != 0 {
-		if n := &a.nodes[at]; n.key == key {
-			return n.text, true
-		}
-	}
-	return "", false
-}
-
 // cutPlain cuts two bytes of lead, plain text and a closing quote from text. If they are not there, rest is empty.
 func cutPlain(text, lead string) (plain, rest string) {
 	if len(text) < 2 || text[0] != lead[0] || text[1] != lead[1] {

@@ -133,12 +133,15 @@ func (m *Machine) AddDelta(delta Label, site uint32) {
 }
 
 func (m *Machine) begin(p *Policy, env *Env) {
-	m.policy, m.env = p, env
+	if m.policy != p {
+		m.policy = p
+		m.operands.fit(p)
+	}
+	m.env = env
 	m.contract.reset(p.Top())
 	m.arena, m.chains, m.grants, m.guards = m.arena[:0], m.chains[:0], m.grants[:0], m.guards[:0]
 	m.unsure, m.loosened = 0, false
 	m.acts.queue, m.acts.commands, m.acts.running, m.acts.number = m.acts.queue[:0], m.acts.commands[:0], nil, 0
-	m.operands.fit(p)
 }
 
 func (m *Machine) lookup(tool string) route {
@@ -266,7 +269,10 @@ func (m *Machine) exec(pc int) int {
 				pc = int(in.A)
 			}
 		case OpIf:
-			untaken = true
+			end := m.policy.plainIfs[pc-1]
+			if untaken = end == 0 || m.Trace != nil || m.matchLone(&code[pc]) != truth(code[pc+1].Op == OpNot); !untaken {
+				pc = int(end)
+			}
 		case OpCase:
 			if top = -1; m.stack[0] != False {
 				if untaken {
@@ -294,12 +300,6 @@ func (m *Machine) exec(pc int) int {
 			}
 		}
 	}
-}
-
-const emptyElse = 4
-
-func isEmptyElse(code []Instr) bool {
-	return len(code) > emptyElse && code[0].Op == OpTrue && code[1].Op == OpCase && code[2].Op == OpDone && code[3].Op == OpEndIf
 }
 
 func (m *Machine) openChain() {

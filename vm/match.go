@@ -24,9 +24,6 @@ type matcher struct {
 	placed bool
 }
 
-// fewTests is how many a program may have for trying each lone pattern to beat a matcher.
-const fewTests = 4
-
 type testResult struct {
 	at      uint64
 	matches int // how many of the values match
@@ -35,7 +32,7 @@ type testResult struct {
 }
 
 func (p *Policy) numberTests() {
-	p.testAt, p.lone = make([]uint32, len(p.Code)), make([]*glob.Pattern, len(p.Lists))
+	p.testAt = make([]uint32, len(p.Code))
 	numbers := map[Instr]uint32{}
 	var paths []uint32
 	for pc, in := range p.Code {
@@ -47,11 +44,8 @@ func (p *Policy) numberTests() {
 		if !ok {
 			number = uint32(len(p.tests))
 			numbers[in], p.tests = number, append(p.tests, in)
-			if view := p.Operands[in.A].View; view == ViewPath {
+			if p.Operands[in.A].View == ViewPath {
 				paths = append(paths, number)
-			} else if view == ViewPlain && in.Op == OpIn && len(p.Lists[in.B]) == 1 {
-				pattern := glob.Compile(glob.Text, p.Lists[in.B][0])
-				p.lone[in.B] = &pattern
 			}
 		}
 		p.testAt[pc] = number
@@ -148,15 +142,9 @@ func AnchorPattern(pattern string) string {
 }
 
 func (m *Machine) match(in *Instr, pc int) Truth {
-	if lone := m.policy.lone[in.B]; lone != nil && m.fewTests && in.Op == OpIn {
-		if text, ok := m.plainText(in.A); ok {
-			return truth(lone.Match(text))
-		}
+	if t := m.matchLone(in); t != 0 {
+		return t
 	}
-	return m.matchAll(in, pc)
-}
-
-func (m *Machine) matchAll(in *Instr, pc int) Truth {
 	r := m.operand(in.A)
 	like := in.Op == OpLike
 	if r.unknown || like && r.nested || slices.ContainsFunc(r.values, func(v scalar) bool { return v.kind != KindString }) {

@@ -119,14 +119,6 @@ func (m *Machine) loneString(o *Operand) (string, bool) {
 	return v.Text(), true
 }
 
-// plainText is a short cut to the value of a plain operand in flat arguments. False says nothing.
-func (m *Machine) plainText(operand uint32) (string, bool) {
-	if key, args := m.policy.plainKeys[operand], m.args.args; key != "" && args != nil {
-		return args.flatString(key)
-	}
-	return "", false
-}
-
 // onlyText returns an operand's value, if it has just one and that is text.
 func (m *Machine) onlyText(index uint32) (string, bool) {
 	if r := m.operand(index); !r.unknown && len(r.values) == 1 && r.values[0].kind == KindString {

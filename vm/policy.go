@@ -41,8 +41,8 @@ type Policy struct {
 	testsIn  []uint32        // how many, by rule
 	usesLike []bool          // by rule
 
-	// plainKeys has, by operand, the key of one that is a top-level argument as it is.
-	plainKeys []string
+	plainKeys []plainKey // by operand
+	plainIfs  []uint32   // by instruction: where an `if` of one lone pattern and no else ends
 
 	groups map[string]*Group
 	probe  func() *matcher
@@ -89,13 +89,8 @@ func Load(appab []byte, link Linker) (*Policy, error) {
 	for i := range t.Groups {
 		p.groups[t.Groups[i].Name] = &t.Groups[i]
 	}
-	p.plainKeys = make([]string, len(t.Operands))
-	for i, o := range t.Operands {
-		if (o.View == ViewPlain || o.View == ViewReader) && len(o.Args[0].Path) == 1 {
-			p.plainKeys[i] = o.Args[0].Path[0]
-		}
-	}
 	p.numberTests()
+	p.indexShortCuts()
 	p.indexRules()
 	return p, nil
 }

@@ -47,11 +47,14 @@ func isNormalReader(text string) bool {
 	if last < 1 || text[0] == groupTag {
 		return false
 	}
-	var others uint64
-	for at := 0; at < len(text); at += 8 {
-		word := binary.LittleEndian.Uint64([]byte(text[min(at, last):][:8]))
+	odd := func(at int) uint64 {
+		word := binary.LittleEndian.Uint64([]byte(text[at : at+8]))
 		capitals := (word + each*(0x80-'A')) &^ (word + each*(0x7f-'Z'))
-		others |= word | (word - each*' ') | (word + each) | capitals
+		return word | (word - each*' ') | (word + each) | capitals
+	}
+	others := odd(0) | odd(last)
+	for at := 8; at < last; at += 8 {
+		others |= odd(at)
 	}
 	return others&(each*0x80) == 0
 }

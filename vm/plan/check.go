@@ -93,6 +93,10 @@ func (p *Planner) Check(c *vm.Contract, s *Situation) *Verdict {
 	}
 	for i := range c.Needs {
 		need := &c.Needs[i]
+		// The usual two are told at a glance.
+		if need.Op == vm.OpNeedTrust && v.After.Trust >= vm.Rank(need.Index) || need.Op == vm.OpNeedContains && !need.Unreadable && sent.Lists(need.Audience) {
+			continue
+		}
 		if p.holds(need, s, &v.After, sent) || need.Grant != 0 && p.granted(need, c, s) {
 			continue
 		}
@@ -152,9 +156,7 @@ func (p *Planner) holds(need *vm.Requirement, s *Situation, after *vm.Label, sen
 		if need.Unreadable {
 			break
 		}
-		if holds = sent.Lists(need.Audience); !holds {
-			p.short, holds = p.Contains(sent, need.Audience)
-		}
+		p.short, holds = p.Contains(sent, need.Audience)
 		return holds
 	case vm.OpNeedWithin:
 		p.short, holds = p.Within(after.Audience, need.Audience)
