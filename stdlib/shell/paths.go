@@ -155,7 +155,16 @@ func (r *reader) write(word string, s state, data bool) {
 	if isStream(word) && word != "/dev/null" {
 		r.effects++
 	}
-	r.writePaths(r.paths(word, s), data)
+	if r.writePaths(r.paths(word, s), data); data {
+		r.labelNumbered(word, s)
+	}
+}
+
+// labelNumbered writes the folder around a path that holds a number, as the label of a sample would miss the real name.
+func (r *reader) labelNumbered(word string, s state) {
+	if before, _, numbered := strings.Cut(r.join(s, word), program.Number); numbered && !isStream(word) && !program.Marked(before) {
+		r.act("write", "path", path.Dir(before+"0"), "data", yes)
+	}
 }
 
 func (r *reader) writePaths(paths []string, data bool) {

@@ -111,6 +111,7 @@ func (in *invocation) writeBeside(original, name string, s state) {
 // unpack fills a folder with files whose names are not seen, as the project's code may.
 func (in *invocation) unpack(word string, s state) {
 	in.runs(program.RunsProject, in.name, s)
+	in.labelNumbered(word, s)
 	for _, dir := range in.paths(word, s) {
 		in.writePaths([]string{dir}, true)
 		in.changePlaces(dir)
@@ -263,6 +264,7 @@ func (in *invocation) revision(word string) bool {
 // copyInto writes the copies that cp, mv or rsync leave at target.
 func (in *invocation) copyInto(target string, s state) {
 	merges := in.Get(program.Traits).Has(program.Merges)
+	in.labelNumbered(target, s)
 	for _, dir := range in.paths(target, s) {
 		kind := in.stat(dir)
 		// Unless something makes it first, a target that is not there is the copy itself. rsync makes a folder of it.
@@ -282,6 +284,9 @@ func (in *invocation) copyInto(target string, s state) {
 				in.writePaths([]string{dir}, true)
 				in.changePlaces(dir)
 				continue
+			}
+			if kind != regular {
+				in.labelNumbered(dir+"/"+path.Base(source), s)
 			}
 			for _, from := range in.paths(source, s) {
 				contents := merges || strings.HasSuffix(source, "/") || path.Base(source) == "."
