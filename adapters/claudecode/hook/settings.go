@@ -19,9 +19,12 @@ import (
 
 // The kinds of a conversation's records about them.
 const (
-	askedRecord = "asked-" // a call with this digest runs only with a person's attention
+	askedRecord = "asked-" // a call with this digest runs only once a person has given settingsMark
 	heldRecord  = "held-"  // the digest of a file that was changed without it
 )
+
+// settingsMark is the approval that the default rules ask for a change of the settings.
+const settingsMark = "configuration"
 
 const localSettings = ".claude/settings.local.json"
 
@@ -77,9 +80,9 @@ func leaves(path string, value jsontext.Value) string {
 
 func callDigest(c toolCall) string { return digest(c.tool + string(c.arguments)) }
 
-// noteAttention remembers a command that was stopped for a person to look at.
+// noteAttention remembers a command that was stopped for a person to approve a change of the settings.
 func (h *handler) noteAttention(c toolCall, reasons []wire.Reason) error {
-	if c.tool != "Bash" || !slices.ContainsFunc(reasons, func(r wire.Reason) bool { return r.Kind == "attention" }) {
+	if c.tool != "Bash" || !slices.ContainsFunc(reasons, func(r wire.Reason) bool { return r.Kind == "attention" && r.Value == settingsMark }) {
 		return nil
 	}
 	return h.own.write(askedRecord, callDigest(c), nil)

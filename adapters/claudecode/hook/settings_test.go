@@ -83,9 +83,15 @@ func TestApprovedOrUnguardedChangeGoesThrough(t *testing.T) {
 		return r.hook("PostToolUse", checkout, `"tool_response":{}`)
 	}
 	guard := r.decide
-	r.on(wire.ToolCall, wire.Reply{Decision: wire.DenyCall, Reasons: []wire.Reason{{Kind: "attention"}}})
-	r.blocks(r.hook("PreToolUse", checkout))
-	r.decide = guard
+	stopFor := func(mark string) {
+		r.on(wire.ToolCall, wire.Reply{Decision: wire.DenyCall, Reasons: []wire.Reason{{Kind: "attention", Value: mark}}})
+		r.blocks(r.hook("PreToolUse", checkout))
+		r.decide = guard
+	}
+	stopFor("publish")
+	unasked := change("0")
+	r.check(unasked.Text("stopReason") != "", unasked)
+	stopFor("configuration")
 	r.passes(change("1"))
 	second := change("2")
 	r.check(second.Text("stopReason") != "", second)
