@@ -196,7 +196,9 @@ func TestMountedRoutes(t *testing.T) {
 				panic("broken")
 			}
 		}})
-		f.post(t, allowedCall, want)
+		if f.post(t, allowedCall, want); role == Anyone && !f.request.Response.ConnectionClose() {
+			t.Error("the connection goes on after a panic")
+		}
 	}
 }
 

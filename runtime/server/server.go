@@ -201,6 +201,7 @@ func (s *Server) refuseOnPanic(c *fasthttp.RequestCtx) {
 		s.Logger.Error("panic", "path", string(c.Path()), "panic", fmt.Sprint(fault), "stack", string(debug.Stack()))
 		s.metrics.panics.Inc()
 		c.Response.Reset()
+		c.SetConnectionClose() // a part of the body may be unread
 		sendJSON(c, failed.HTTPStatus(), failed.Append(nil))
 	}
 }
