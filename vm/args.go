@@ -22,6 +22,8 @@ const MaxJSONDepth = 128
 // maxValues bounds the values in arguments, as a parsed one takes 30 times the memory of its shortest text.
 const maxValues = 500_000
 
+const flatSlots = 32
+
 // maxExactInteger is the last integer that every JSON reader takes for the same number.
 const maxExactInteger = 1<<53 - 1
 
@@ -48,7 +50,7 @@ type Digest [sha256.Size]byte
 type Args struct {
 	nodes []node
 	// flat leads from a key's slot to its node, if the value is a flat object and no other key has that slot.
-	flat    [64]uint8
+	flat    [flatSlots]uint8
 	members []int32 // each container's children: an object's sorted by key
 	open    []int32 // children of the containers being parsed
 	text    []byte  // strings that had escapes
@@ -80,7 +82,7 @@ func (a *Args) Parse(data []byte) error {
 	if a.parseFlat(Borrow(data)) {
 		return nil
 	}
-	a.nodes, a.members, a.open, a.flat = a.nodes[:0], a.members[:0], a.open[:0], [64]uint8{}
+	a.nodes, a.members, a.open, a.flat = a.nodes[:0], a.members[:0], a.open[:0], [flatSlots]uint8{}
 	a.input = *bytes.NewBuffer(data)
 	a.decoder.Reset(&a.input, argsOptions)
 	err := a.parseValue(data, "", 0)
@@ -99,7 +101,7 @@ func (a *Args) Parse(data []byte) error {
 // parseFlat reads the usual arguments, a compact object of ASCII strings without escapes, in a third of the
 // library's time. It reports false for all else, valid or not.
 func (a *Args) parseFlat(text string) bool {
-	a.nodes, a.flat = append(a.nodes, node{}), [64]uint8{}
+	a.nodes, a.flat = append(a.nodes, node{}), [flatSlots]uint8{}
 	var taken uint64
 	for lead := `{"`; ; lead = `,"` {
 		key, rest := cutPlain(text, lead)
@@ -126,7 +128,7 @@ func slotOf(key string) uint {
 	if key == "" {
 		return 0
 	}
-	return (uint(key[0]&31)*5 + uint(key[len(key)-1]&31)*3 + uint(len(key))) % 64
+	return (uint(key[0]&31)*5 + uint(key[len(key)-1]&31)*3 + uint(len(key))) % flatSlots
 }
 
 // cutPlain cuts two bytes of lead, plain text and a closing quote from text. If they are not there, rest is empty.

@@ -235,7 +235,7 @@ func (m *Machine) runBody(b body) {
 
 // exec runs to the next OpReturn or OpGuard and returns the place after it. A guard's value is left in stack[0].
 func (m *Machine) exec(pc int) int {
-	code, top := m.policy.Code, -1
+	code, top := m.policy.code, -1
 	untaken := false // an `if` has begun, and gets its chain only once a case is taken
 	for {
 		in := &code[pc]
@@ -269,9 +269,8 @@ func (m *Machine) exec(pc int) int {
 				pc = int(in.A)
 			}
 		case OpIf:
-			end := m.policy.plainIfs[pc-1]
-			if untaken = end == 0 || m.Trace != nil || m.matchLone(&code[pc]) != truth(code[pc+1].Op == OpNot); !untaken {
-				pc = int(end)
+			if untaken = in.A == 0 || m.Trace != nil || m.matchLone(&code[pc]) != truth(code[pc+1].Op == OpNot); !untaken {
+				pc = int(in.A)
 			}
 		case OpCase:
 			if top = -1; m.stack[0] != False {

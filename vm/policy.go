@@ -42,7 +42,8 @@ type Policy struct {
 	usesLike []bool          // by rule
 
 	plainKeys []plainKey // by operand
-	plainIfs  []uint32   // by instruction: where an `if` of one lone pattern and no else ends
+	// code is Code as it is run: an OpIf of one lone pattern and no else has its end in A, and any other has 0.
+	code []Instr
 
 	groups map[string]*Group
 	probe  func() *matcher

@@ -1,6 +1,10 @@
 package vm
 
-import "github.com/appa-lang/appa/vm/glob"
+import (
+	"slices"
+
+	"github.com/appa-lang/appa/vm/glob"
+)
 
 // This file holds the machine's short cuts for plain rules on flat arguments. Each gives what the long way would, or says nothing.
 
@@ -14,7 +18,7 @@ type plainKey struct {
 }
 
 func (p *Policy) indexShortCuts() {
-	p.plainKeys, p.lone, p.plainIfs = make([]plainKey, len(p.Operands)), make([]*glob.Pattern, len(p.Lists)), make([]uint32, len(p.Code))
+	p.plainKeys, p.lone, p.code = make([]plainKey, len(p.Operands)), make([]*glob.Pattern, len(p.Lists)), slices.Clone(p.Code)
 	for i, o := range p.Operands {
 		if (o.View == ViewPlain || o.View == ViewReader) && len(o.Args[0].Path) == 1 {
 			p.plainKeys[i] = plainKey{o.Args[0].Path[0], slotOf(o.Args[0].Path[0])}
@@ -22,10 +26,13 @@ func (p *Policy) indexShortCuts() {
 	}
 	for rule := range p.Rules {
 		for i, in := range p.RuleCode(uint32(rule)) {
-			if in.Op == OpIn && p.Operands[in.A].View == ViewPlain && len(p.Lists[in.B]) == 1 {
-				pattern, pc := glob.Compile(glob.Text, p.Lists[in.B][0]), int(p.Rules[rule].Entry)+i
+			pc := int(p.Rules[rule].Entry) + i
+			if in.Op == OpIf {
+				p.code[pc].A = 0
+			} else if in.Op == OpIn && p.Operands[in.A].View == ViewPlain && len(p.Lists[in.B]) == 1 {
+				pattern := glob.Compile(glob.Text, p.Lists[in.B][0])
 				if p.lone[in.B] = &pattern; i > 0 && p.Code[pc-1].Op == OpIf {
-					p.plainIfs[pc-1] = p.endOfPlainIf(pc + 1)
+					p.code[pc-1].A = p.endOfPlainIf(pc + 1)
 				}
 			}
 		}
@@ -52,7 +59,7 @@ func isEmptyElse(code []Instr) bool {
 // plainText returns the value of a plain operand, if it is there under its key alone, in any letter case.
 func (m *Machine) plainText(operand uint32) (string, bool) {
 	if key, a := &m.policy.plainKeys[operand], m.args.args; key.name != "" && a != nil {
-		if at := a.flat[key.slot%64]; at != 0 {
+		if at := a.flat[key.slot%flatSlots]; at != 0 {
 			if n := &a.nodes[at]; n.key == key.name {
 				return n.text, true
 			}

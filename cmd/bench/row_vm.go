@@ -44,14 +44,17 @@ func vmDecider(source string) decider {
 	planner := &plan.Planner{Policy: must(plan.Index(policy)), Answers: env.Answers, Interner: &machine.Interner}
 	audience, _ := vm.ParseAudience(readers)
 	return func(c call) func() bool {
-		var args vm.Args
-		check(args.Parse([]byte(c.arguments())))
-		situation := &plan.Situation{
+		var input struct {
+			plan.Situation
+			args vm.Args
+		}
+		check(input.args.Parse([]byte(c.arguments())))
+		input.Situation = plan.Situation{
 			Tool: c.tool, Label: vm.Label{Trust: map[bool]vm.Rank{true: 1}[c.trusted], Audience: audience}, Floor: vm.Label{Audience: vm.Nobody},
 		}
 		return func() bool {
-			contract := machine.Run(policy, c.tool, &args, env)
-			return contract.Covered && len(contract.Denials) == 0 && planner.Check(contract, situation).Clear()
+			contract := machine.Run(policy, input.Tool, &input.args, env)
+			return contract.Covered && len(contract.Denials) == 0 && planner.Check(contract, &input.Situation).Clear()
 		}
 	}
 }
