@@ -218,12 +218,12 @@ func (c *Clause) Seek(atom Atom) bool {
 // Lists reports whether each clause of a names the atoms of one written list side by side,
 // as a way to tell the usual recipient at a glance. False says nothing.
 func (a Audience) Lists(list Audience) bool {
-	if len(list) < 2 {
+	if len(list) < 3 {
 		return false
 	}
 	atoms := string(list[:len(list)-1])
 	for at := 0; at < len(a); at++ {
-		for len(a)-at <= len(atoms) || string(a[at:at+len(atoms)]) != atoms {
+		for len(a)-at <= len(atoms) || a[at+1] != atoms[1] || string(a[at:at+len(atoms)]) != atoms {
 			if a[at] == clauseEnd {
 				return false
 			}

@@ -115,3 +115,22 @@ func TestLongAudiencesIntersectAsShortOnesDo(t *testing.T) {
 		}
 	}
 }
+
+func TestListsAgreesWithImplies(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	list := func() Audience {
+		var entries []string
+		for range 1 + random.IntN(3) {
+			entries = append(entries, []string{"a", "ab", "b@x.io", "a@x.io", "@g", "@g:h", "self"}[random.IntN(7)])
+		}
+		audience, _ := ParseAudience(entries)
+		return audience
+	}
+	for range 20_000 {
+		label, wanted := list().Intersect(list()), list()
+		lone := wanted.Clause().Len() == 1
+		if got, want := label.Lists(wanted), wanted.Implies(label); got && !want || lone && want && !got {
+			t.Fatalf("%q lists %q: %t", label, wanted, got)
+		}
+	}
+}

@@ -60,7 +60,15 @@ type guard struct {
 // Run returns the contract of a call.
 func (m *Machine) Run(p *Policy, tool string, args *Args, env *Env) *Contract {
 	m.begin(p, env)
-	to := m.lookup(tool)
+	named := p.tools[0]
+	if env.BareCoversMCP {
+		named = p.tools[1]
+	}
+	to := named[tool]
+	if to.program == nil {
+		m.ids = p.appendRules(m.ids, tool, env.BareCoversMCP)
+		to = p.routeTo(p.programOf(m.ids, &m.key))
+	}
 	m.contract.Covered = to.program != nil || p.unknownFor(tool) != nil
 	if !m.contract.Covered {
 		return &m.contract
@@ -142,18 +150,6 @@ func (m *Machine) begin(p *Policy, env *Env) {
 	m.arena, m.chains, m.grants, m.guards = m.arena[:0], m.chains[:0], m.grants[:0], m.guards[:0]
 	m.unsure, m.loosened = 0, false
 	m.acts.queue, m.acts.commands, m.acts.running, m.acts.number = m.acts.queue[:0], m.acts.commands[:0], nil, 0
-}
-
-func (m *Machine) lookup(tool string) route {
-	p, named := m.policy, m.policy.tools[0]
-	if m.env.BareCoversMCP {
-		named = p.tools[1]
-	}
-	if to := named[tool]; to.program != nil {
-		return to
-	}
-	m.ids = p.appendRules(m.ids, tool, m.env.BareCoversMCP)
-	return p.routeTo(p.programOf(m.ids, &m.key))
 }
 
 func (m *Machine) finish() *Contract {
@@ -239,6 +235,11 @@ func (m *Machine) exec(pc int) int {
 	untaken := false // an `if` has begun, and gets its chain only once a case is taken
 	for {
 		in := &code[pc]
+		for ; in.Op.IsRequirement(); in = &code[pc] { // they come in runs
+			m.traceStatement(in)
+			m.require(in)
+			pc++
+		}
 		pc++
 		switch in.Op {
 		case OpReturn, OpGuard:
@@ -289,15 +290,15 @@ func (m *Machine) exec(pc int) int {
 		case OpEndIf:
 			m.endChain()
 		default:
-			if m.Trace != nil {
-				m.Trace(TraceEvent{Kind: TraceStatement, Site: in.Site})
-			}
-			if in.Op.IsRequirement() {
-				m.require(in)
-			} else {
-				m.apply(in)
-			}
+			m.traceStatement(in)
+			m.apply(in)
 		}
+	}
+}
+
+func (m *Machine) traceStatement(in *Instr) {
+	if m.Trace != nil {
+		m.Trace(TraceEvent{Kind: TraceStatement, Site: in.Site})
 	}
 }
 

@@ -108,9 +108,8 @@ func (m *Machine) fill(expr *AudienceExpr, need *Requirement) {
 			text, ok = m.onlyText(expr.Readers[0])
 		}
 		if ok && isNormalReader(text) {
-			start := len(m.arena)
-			m.arena = append(append(append(m.arena, readerTag), text...), atomEnd, clauseEnd)
-			need.Audience = Audience(Borrow(m.arena[start:]))
+			start, arena := len(m.arena), append(append(append(m.arena, readerTag), text...), atomEnd, clauseEnd)
+			m.arena, need.Audience = arena, Audience(Borrow(arena)[start:])
 			return
 		}
 	}

@@ -111,9 +111,10 @@ var escaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`)
 
 // Match reports whether the whole of text matches p.
 func (p *Pattern) Match(text string) bool {
-	if starts := strings.HasPrefix(text, p.head); !starts || p.anyTail {
-		return starts
-	}
+	return strings.HasPrefix(text, p.head) && (p.anyTail || p.matchPastHead(text))
+}
+
+func (p *Pattern) matchPastHead(text string) bool {
 	if p.mode == Text {
 		return p.runs[0].matchText(text)
 	}

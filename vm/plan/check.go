@@ -87,16 +87,15 @@ func (p *Planner) Check(c *vm.Contract, s *Situation) *Verdict {
 	if len(s.Rewrites) > 0 {
 		sent = p.Interner.Intersect(p.argumentAudience(s), c.ActAudience)
 	}
+	if metAtAGlance(c.Needs, v.After.Trust, sent) {
+		return v
+	}
 	if !oneOfEachInOrder(c.Needs) {
 		slices.SortStableFunc(c.Needs, compareNeeds)
 		c.Needs = slices.CompactFunc(c.Needs, func(a, b vm.Requirement) bool { return compareNeeds(a, b) == 0 })
 	}
 	for i := range c.Needs {
 		need := &c.Needs[i]
-		// The usual two are told at a glance.
-		if need.Op == vm.OpNeedTrust && v.After.Trust >= vm.Rank(need.Index) || need.Op == vm.OpNeedContains && !need.Unreadable && sent.Lists(need.Audience) {
-			continue
-		}
 		if p.holds(need, s, &v.After, sent) || need.Grant != 0 && p.granted(need, c, s) {
 			continue
 		}
@@ -122,6 +121,19 @@ func (p *Planner) Stops(rule vm.Narrowing, s *Situation, after vm.Label) (stops,
 		}
 	}
 	return false, false
+}
+
+// metAtAGlance knows the usual requirements of the usual call. False says nothing.
+func metAtAGlance(needs []vm.Requirement, trust vm.Rank, sent vm.Audience) bool {
+	for i := range needs {
+		switch need := &needs[i]; {
+		case need.Op == vm.OpNeedTrust && trust >= vm.Rank(need.Index):
+		case need.Op == vm.OpNeedContains && !need.Unreadable && sent.Lists(need.Audience):
+		default:
+			return false
+		}
+	}
+	return true
 }
 
 func oneOfEachInOrder(needs []vm.Requirement) bool {
