@@ -107,7 +107,7 @@ func (f *Family) SetRow(key, value []byte) error {
 }
 
 func (f *Family) setRow(tag byte, scope, id ID, value []byte) error {
-	_, knownActor := f.actors.get(scope, id)
+	knownActor := tag == tagActor && f.actors.has(scope, id)
 	if err := f.table(tag).load(scope, id, value); err != nil {
 		return err
 	}
