@@ -89,11 +89,16 @@ func (p *Policy) buildMatchers(rules []uint32) []matcher {
 	return matchers
 }
 
-func (p *Policy) compilePatterns(m *matcher, view View) {
-	mode := glob.Text
-	if view == ViewPath || view == ViewURLPath {
-		mode = glob.Path
+// PatternMode is the syntax of the patterns that a view's values are held against.
+func (v View) PatternMode() glob.Mode {
+	if v == ViewPath || v == ViewURLPath {
+		return glob.Path
 	}
+	return glob.Text
+}
+
+func (p *Policy) compilePatterns(m *matcher, view View) {
+	mode := view.PatternMode()
 	var patterns []string
 	numbers := map[string]int{}
 	for _, test := range m.tests {

@@ -141,7 +141,7 @@ func (m matcher) list(test vm.Instr) *patternList {
 	if m.lists[key] != nil {
 		return m.lists[key]
 	}
-	list, mode := new(patternList), modeOf(key.view)
+	list, mode := new(patternList), key.view.PatternMode()
 	filler := strings.Repeat("\x00", 16) // longer than any row of ? that a pattern will have
 	for _, pattern := range m.tables.Lists[test.B] {
 		if key.view == vm.ViewPath {
@@ -161,11 +161,4 @@ func (m matcher) list(test vm.Instr) *patternList {
 
 func (l *patternList) matches(text string) bool {
 	return len(l.set.AppendMatches(nil, text)) > 0
-}
-
-func modeOf(view vm.View) glob.Mode {
-	if view == vm.ViewPath || view == vm.ViewURLPath {
-		return glob.Path
-	}
-	return glob.Text
 }

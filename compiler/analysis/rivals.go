@@ -40,7 +40,7 @@ func (m matcher) rivalsIn(chain []branch) *rivals {
 		}
 	}
 	for operand, filed := range r.byPattern {
-		filed.set = glob.NewSet(modeOf(m.tables.Operands[operand].View), filed.texts)
+		filed.set = glob.NewSet(m.tables.Operands[operand].View.PatternMode(), filed.texts)
 	}
 	return r
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/appa-lang/appa/vm"
+	"github.com/appa-lang/appa/vm/glob"
 )
 
 // Where sample calls are made: the defaults of `appac test`.
@@ -181,7 +182,7 @@ func (s *sampler) aimTest(test vm.Instr, want bool, bind binding, route choice) 
 			}
 			passing = append(passing, argumentFor(view, instance(pattern, view)))
 			// Where one star would not do, so that `*` and `**` can be told apart.
-			if (view == vm.ViewPath || view == vm.ViewURLPath) && strings.Contains(vm.AnchorPattern(pattern), "**") {
+			if view.PatternMode() == glob.Path && strings.Contains(vm.AnchorPattern(pattern), "**") {
 				passing = append(passing, argumentFor(view, instance(strings.ReplaceAll(vm.AnchorPattern(pattern), "**", "**/*"), view)))
 			}
 		}
